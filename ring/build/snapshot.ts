@@ -1,0 +1,129 @@
+import { concatBytes } from "@noble/hashes/utils";
+import * as format from "../snapshot/format.ts";
+import { checksumOf } from "../snapshot/read.ts";
+import type { Rules, Shard } from "../spec.ts";
+import type { Layout } from "./layout.ts";
+import { encodePins } from "./pins.ts";
+
+const encoder = new TextEncoder();
+const NOTHING = new Uint8Array(0);
+
+/** A ring as routers are to see it. */
+export interface Publication {
+  readonly name: string;
+  readonly version: number;
+  readonly layout: Layout;
+  /** Shards that a staged change adds, so that a router can follow a `421` to them. */
+  readonly arriving?: readonly Shard[];
+  /** Ids of the shards that fail their health checks. */
+  readonly failing?: ReadonlySet<string>;
+  readonly paused?: format.Paused;
+}
+
+/** Encoded apart from the snapshot, so that a ring that has not changed need not be encoded again. */
+export interface EncodedRing extends format.DirectoryEntry {
+  readonly section: Uint8Array<ArrayBuffer>;
+}
+
+export function claimedRoutes(rules: Rules): string[] {
+  return [...rules.routes, ...rules.keyless];
+}
+
+export function encodeSection({
+  version,
+  layout,
+  arriving = [],
+  failing,
+  paused,
+}: Publication): Uint8Array<ArrayBuffer> {
+  const { table, pins, spread } = layout;
+  const { shards: members, ...rules } = layout.spec;
+  const shards = [...members, ...arriving.map((shard): Shard => ({ ...shard, weight: 0 }))];
+  const meta: format.RingMeta = {
+    version,
+    rules,
+    slotBits: table.slotBits,
+    cellBytes: table.cells.BYTES_PER_ELEMENT,
+    spread,
+    paused,
+  };
+  return joinParts({
+    meta: encoder.encode(JSON.stringify(meta)),
+    flags: shardFlags(shards, failing),
+    ...encodeShards(shards),
+    cells: bytesOf(table.cells),
+    points: bytesOf(table.points),
+    index: bytesOf(table.index),
+    pins: pins.size > 0 ? encodePins(layout) : NOTHING,
+  });
+}
+
+export async function encodeRing(publication: Publication): Promise<EncodedRing> {
+  const section = encodeSection(publication);
+  const routes = claimedRoutes(publication.layout.spec);
+  return {
+    name: publication.name,
+    routes,
+    bytes: section.length,
+    checksum: await checksumOf(section),
+    section,
+  };
+}
+
+export async function encodeSnapshot(version: number, rings: readonly EncodedRing[]): Promise<ArrayBuffer> {
+  const directory = encoder.encode(JSON.stringify(rings.map(({ section: _, ...entry }) => entry)));
+  const directoryEnd = format.HEADER_BYTES + directory.length;
+  const head = new Uint8Array(format.padded(directoryEnd));
+  const header = new DataView(head.buffer);
+  header.setUint32(format.MAGIC_AT, format.MAGIC, true);
+  header.setUint32(format.FORMAT_AT, format.FORMAT, true);
+  header.setFloat64(format.VERSION_AT, version, true);
+  header.setUint32(format.DIRECTORY_BYTES_AT, directory.length, true);
+  head.set(directory, format.HEADER_BYTES);
+  head.set(
+    encoder.encode(await checksumOf(head.subarray(format.VERSION_AT, directoryEnd))),
+    format.CHECKSUM_AT,
+  );
+  return concatBytes(head, ...rings.map((ring) => ring.section)).buffer as ArrayBuffer;
+}
+
+export function shardFlags(shards: readonly Shard[], failing?: ReadonlySet<string>): Uint8Array {
+  return Uint8Array.from(
+    shards,
+    (shard) =>
+      (shard.down ? format.DOWN : 0) |
+      (failing?.has(shard.id) ? format.FAILING : 0) |
+      (shard.weight === 0 ? format.WEIGHTLESS : 0),
+  );
+}
+
+/** One JSON record a shard, so that a router decodes only those that it sends to. */
+function encodeShards(shards: readonly Shard[]): Pick<format.Parts, "shards" | "shardEnds"> {
+  // JSON has no raw line feed, so one ends each record.
+  const records = encoder.encode(shards.map((shard) => `${JSON.stringify(shard)}\n`).join(""));
+  let end = 0;
+  const ends = new Uint32Array(shards.length);
+  for (let i = 0; i < ends.length; i++) {
+    end = records.indexOf(0x0a, end) + 1;
+    ends[i] = end;
+  }
+  return { shards: records, shardEnds: bytesOf(ends) };
+}
+
+function joinParts(parts: format.Parts): Uint8Array<ArrayBuffer> {
+  const lengths = Uint32Array.from(format.PARTS, (name) => parts[name].length);
+  const section = new Uint8Array(
+    lengths.reduce((sum, length) => sum + format.padded(length), lengths.byteLength),
+  );
+  section.set(bytesOf(lengths));
+  let start = lengths.byteLength;
+  for (const name of format.PARTS) {
+    section.set(parts[name], start);
+    start += format.padded(parts[name].length);
+  }
+  return section;
+}
+
+export function bytesOf(view: ArrayBufferView | undefined): Uint8Array {
+  return view ? new Uint8Array(view.buffer, view.byteOffset, view.byteLength) : NOTHING;
+}

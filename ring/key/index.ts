@@ -1,0 +1,125 @@
+// Key templates: literal text and `{part}`s. docs/routing.md lists the parts.
+import { parseAddress } from "../address.ts";
+import { KEY_BYTES_MAX } from "../limits.ts";
+import type { Rules } from "../spec.ts";
+import { type Key, type KeySource, PARTS, type Part, type PartKind } from "./parts.ts";
+
+export { CLIENT_IP_HEADER, type Key, type KeyProblem } from "./parts.ts";
+
+export interface KeyedRequest extends KeySource {
+  /** The whole body, or `undefined` if there is none or it is longer than `bytesMax`. */
+  bodyUpTo(bytesMax: number): Promise<Uint8Array | undefined>;
+}
+
+/** Answers at once, unless it comes to a template that needs the body. */
+export type KeyReader = (request: KeyedRequest) => Key | Promise<Key>;
+
+type KeyRules = Pick<Rules, "key" | "mode" | "keyBodyBytes">;
+type Piece = string | { readonly kind: PartKind; readonly argument: string };
+
+const encoder = new TextEncoder();
+const decoder = new TextDecoder();
+
+function parseTemplate(template: string): Piece[] | string {
+  const pieces: Piece[] = [];
+  // Splitting on a group puts literals at even places and the insides of braces at odd ones.
+  for (const [place, text] of template.split(/\{([^{}]*)\}/).entries()) {
+    if (place % 2 === 0) {
+      if (/[{}]/.test(text)) return "a brace has no partner";
+      if (text) pieces.push(text);
+      continue;
+    }
+    const [name = "", argument] = text.split(/:(.*)/s);
+    if (!Object.hasOwn(PARTS, name))
+      return `{${text}} is not one of the key parts: ${Object.keys(PARTS).join(", ")}`;
+    const kind = PARTS[name]!;
+    if (kind.argument ? !kind.argument.pattern.test(argument ?? "") : argument !== undefined) {
+      return `write {${text}} like {${name}${kind.argument ? `:${kind.argument.example}` : ""}}`;
+    }
+    pieces.push({ kind, argument: argument ?? "" });
+  }
+  return pieces;
+}
+
+function piecesOf(template: string): Piece[] {
+  const pieces = parseTemplate(template);
+  if (typeof pieces === "string") throw new TypeError(pieces);
+  return pieces;
+}
+
+function sourcesOf(template: string): PartKind["reads"][] {
+  return piecesOf(template).flatMap((piece) => (typeof piece === "string" ? [] : piece.kind.reads));
+}
+
+/** Only a template that follows another, `isFallback`, may be plain text. */
+export function templateError(template: string, isFallback = false): string | undefined {
+  const pieces = parseTemplate(template);
+  if (typeof pieces === "string") return pieces;
+  if (pieces.length === 0) return "a key template cannot be empty";
+  if (isFallback || sourcesOf(template).length > 0) return undefined;
+  return "with no part such as {path} or {header:NAME}, every request would go to one shard";
+}
+
+export function readsUrlOnly(template: string): boolean {
+  return sourcesOf(template).every((source) => source === "url");
+}
+
+function compileTemplate(template: string, strict: boolean): Part {
+  const parts = piecesOf(template).map(
+    (piece): Part => (typeof piece === "string" ? () => piece : piece.kind.compile(piece.argument, strict)),
+  );
+  return (source, json) => {
+    let key = "";
+    for (const part of parts) {
+      const value = part(source, json);
+      if (typeof value !== "string") return value;
+      if (value === "") return undefined;
+      key += value;
+    }
+    return checkedKey(key);
+  };
+}
+
+export function checkedKey(key: string): Key {
+  // A UTF-16 unit is at most three bytes, so short keys need no encoding.
+  if (key.length * 3 <= KEY_BYTES_MAX || encoder.encode(key).length <= KEY_BYTES_MAX) return key || undefined;
+  return { code: "key_too_long", detail: `The key is over the limit of ${KEY_BYTES_MAX} bytes.` };
+}
+
+function firstKey(templates: readonly Part[], source: KeySource, json?: unknown): Key {
+  for (const template of templates) {
+    const key = template(source, json);
+    if (key !== undefined) return key;
+  }
+  return undefined;
+}
+
+export function compileKey({ key, mode, keyBodyBytes }: KeyRules): KeyReader {
+  const beforeBody = key.map((template) => compileTemplate(template, mode === "store"));
+  const firstWithBody = key.findIndex((template) => sourcesOf(template).includes("body"));
+  if (firstWithBody < 0) return (request) => firstKey(beforeBody, request);
+  const withBody = beforeBody.splice(firstWithBody);
+  return (request) =>
+    firstKey(beforeBody, request) ??
+    request.bodyUpTo(keyBodyBytes).then((body) => firstKey(withBody, request, body && parseJson(body)));
+}
+
+function parseJson(body: Uint8Array): unknown {
+  try {
+    return JSON.parse(decoder.decode(body));
+  } catch {
+    return undefined;
+  }
+}
+
+/** The key that a router would read. Uses up the request's body. */
+export async function keyOf(rules: KeyRules, request: Request): Promise<Key> {
+  return compileKey(rules)({
+    address: parseAddress(request.url),
+    headers: request.headers,
+    async bodyUpTo(bytesMax) {
+      const body = new Uint8Array(await request.arrayBuffer());
+      return body.length <= bytesMax ? body : undefined;
+    },
+  });
+}

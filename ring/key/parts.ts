@@ -1,0 +1,134 @@
+import type { Address } from "../address.ts";
+
+/** A request from which no key can safely be taken. */
+export interface KeyProblem {
+  readonly code: "ambiguous_key" | "malformed_key" | "key_too_long";
+  readonly detail: string;
+}
+
+/** `undefined` when the key is missing. */
+export type Key = string | undefined | KeyProblem;
+
+export interface KeySource {
+  readonly address: Address;
+  readonly headers: Headers;
+}
+
+export type Part = (source: KeySource, json: unknown) => Key;
+
+export interface PartKind {
+  readonly reads: "url" | "headers" | "body";
+  /** What follows the colon, for a part that takes something. */
+  readonly argument?: { readonly pattern: RegExp; readonly example: string };
+  /** `strict` refuses what a shard might read in another way, since in a store that is another shard's key. */
+  compile(argument: string, strict: boolean): Part;
+}
+
+export const CLIENT_IP_HEADER = "cf-connecting-ip";
+
+const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
+const NAME = /^.+$/s;
+
+export const PARTS: Readonly<Record<string, PartKind>> = {
+  host: { reads: "url", compile: () => (source) => source.address.host },
+  subdomain: { reads: "url", compile: () => (source) => source.address.host.split(".", 1)[0] },
+  path: { reads: "url", compile: () => (source) => source.address.path },
+  uri: { reads: "url", compile: () => (source) => source.address.path + source.address.query },
+  segment: { reads: "url", argument: { pattern: /^[1-9]\d{0,3}$/, example: "1" }, compile: segment },
+  query: { reads: "url", argument: { pattern: NAME, example: "tenant" }, compile: query },
+  header: { reads: "headers", argument: { pattern: TOKEN, example: "x-tenant" }, compile: header },
+  cookie: { reads: "headers", argument: { pattern: TOKEN, example: "session" }, compile: cookie },
+  ip: { reads: "headers", compile: () => header(CLIENT_IP_HEADER) },
+  json: { reads: "body", argument: { pattern: /^\/(?:[^~]|~[01])*$/, example: "/user/id" }, compile: json },
+};
+
+function segment(position: string, strict: boolean): Part {
+  const count = Number(position);
+  return ({ address: { path } }) => {
+    let start = 1;
+    for (let i = 1; i < count && start > 0; i++) start = path.indexOf("/", start) + 1;
+    if (start === 0) return undefined;
+    const end = path.indexOf("/", start);
+    const text = end < 0 ? path.slice(start) : path.slice(start, end);
+    return percentDecoded(text) ?? (strict ? malformed(`Segment ${position} of the path`) : text);
+  };
+}
+
+function query(name: string, strict: boolean): Part {
+  return ({ address }) => {
+    let found: string | undefined;
+    for (const field of address.query.slice(1).split("&")) {
+      const equals = field.indexOf("=");
+      if (formDecoded(equals < 0 ? field : field.slice(0, equals)) !== name) continue;
+      const text = equals < 0 ? "" : field.slice(equals + 1);
+      const value = formDecoded(text);
+      if (!strict) return value ?? text;
+      if (value === undefined) return malformed(`The query parameter ${name}`);
+      if (found !== undefined && found !== value) return ambiguous(`The query parameter ${name}`);
+      found = value;
+    }
+    return found;
+  };
+}
+
+function header(name: string): Part {
+  return ({ headers }) => headers.get(name) ?? undefined;
+}
+
+function cookie(name: string, strict: boolean): Part {
+  return ({ headers }) => {
+    const cookies = headers.get("cookie") ?? "";
+    let found: string | undefined;
+    // Searching for the name skips over large cookies that are not the key.
+    for (let at = cookies.indexOf(name); at >= 0; ) {
+      const semicolon = cookies.indexOf(";", at);
+      const pair = cookies.slice(cookies.lastIndexOf(";", at) + 1, semicolon < 0 ? undefined : semicolon);
+      const equals = pair.indexOf("=");
+      if (equals > 0 && pair.slice(0, equals).trim() === name) {
+        const value = pair.slice(equals + 1).trim();
+        if (!strict) return value;
+        if (found !== undefined && found !== value) return ambiguous(`The cookie ${name}`);
+        found = value;
+      }
+      at = semicolon < 0 ? -1 : cookies.indexOf(name, semicolon);
+    }
+    return found;
+  };
+}
+
+/** RFC 6901. */
+function json(pointer: string): Part {
+  const names = pointer
+    .split("/")
+    .slice(1)
+    .map((name) => name.replaceAll("~1", "/").replaceAll("~0", "~"));
+  return (_, document) => {
+    let value = document;
+    for (const name of names) {
+      if (typeof value !== "object" || !Object.prototype.propertyIsEnumerable.call(value ?? {}, name)) return;
+      value = (value as Record<string, unknown>)[name];
+    }
+    // Parsing rounds any other number, which would make it another key.
+    return typeof value === "string" || Number.isSafeInteger(value) ? String(value) : undefined;
+  };
+}
+
+function formDecoded(text: string): string | undefined {
+  return percentDecoded(text.includes("+") ? text.replaceAll("+", " ") : text);
+}
+
+function percentDecoded(text: string): string | undefined {
+  try {
+    return text.includes("%") ? decodeURIComponent(text) : text;
+  } catch {
+    return undefined;
+  }
+}
+
+function malformed(what: string): KeyProblem {
+  return { code: "malformed_key", detail: `${what} is not percent-encoded UTF-8.` };
+}
+
+function ambiguous(what: string): KeyProblem {
+  return { code: "ambiguous_key", detail: `${what} has more than one value.` };
+}

@@ -80,3 +80,9 @@ export interface SpreadKey {
   readonly hash: number;
   readonly shards: readonly string[];
 }
+
+/** The same, with indexes into the ring's shards. */
+export interface IndexedSpreadKey {
+  readonly hash: number;
+  readonly shards: readonly number[];
+}

@@ -36,9 +36,12 @@ export function slotOf(table: Table, hash: number): number {
   return slot === points.length ? 0 : slot;
 }
 
+/** Part-way through a change of `replicas`, a slot with fewer holders repeats its owner in the spare cells. */
 export function holdersOf(table: Table, slot: number): number[] {
   const slots = slotCount(table);
   const holders: number[] = [];
-  for (let cell = slot; cell < table.cells.length; cell += slots) holders.push(table.cells[cell]!);
+  for (let cell = slot; cell < table.cells.length; cell += slots) {
+    if (!holders.includes(table.cells[cell]!)) holders.push(table.cells[cell]!);
+  }
   return holders;
 }

@@ -1,9 +1,10 @@
 import { concatBytes } from "@noble/hashes/utils";
 import * as format from "../snapshot/format.ts";
 import { checksumOf } from "../snapshot/read.ts";
-import type { Rules, Shard } from "../spec.ts";
-import type { Layout } from "./layout.ts";
+import type { Shard } from "../spec.ts";
+import { indexedSpread, type Layout } from "./layout.ts";
 import { encodePins } from "./pins.ts";
+import { claimedRoutes } from "./spec/rules.ts";
 
 const encoder = new TextEncoder();
 const NOTHING = new Uint8Array(0);
@@ -25,10 +26,6 @@ export interface EncodedRing extends format.DirectoryEntry {
   readonly section: Uint8Array<ArrayBuffer>;
 }
 
-export function claimedRoutes(rules: Rules): string[] {
-  return [...rules.routes, ...rules.keyless];
-}
-
 export function encodeSection({
   version,
   layout,
@@ -36,7 +33,7 @@ export function encodeSection({
   failing,
   paused,
 }: Publication): Uint8Array<ArrayBuffer> {
-  const { table, pins, spread } = layout;
+  const { table, pins } = layout;
   const { shards: members, ...rules } = layout.spec;
   const shards = [...members, ...arriving.map((shard): Shard => ({ ...shard, weight: 0 }))];
   const meta: format.RingMeta = {
@@ -44,7 +41,7 @@ export function encodeSection({
     rules,
     slotBits: table.slotBits,
     cellBytes: table.cells.BYTES_PER_ELEMENT,
-    spread,
+    spread: indexedSpread(layout),
     paused,
   };
   return joinParts({

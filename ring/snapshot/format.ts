@@ -1,5 +1,5 @@
 // docs/formats.md describes these bytes. All numbers are little-endian.
-import type { Rules, SpreadKey } from "../spec.ts";
+import type { IndexedSpreadKey, Rules } from "../spec.ts";
 
 export const MAGIC = 0x59_41_57_52; // "RWAY"
 export const FORMAT = 1;
@@ -30,7 +30,7 @@ export interface RingMeta {
   readonly rules: Rules;
   readonly slotBits: number;
   readonly cellBytes: number;
-  readonly spread: readonly SpreadKey[];
+  readonly spread: readonly IndexedSpreadKey[];
   /** The ring has `paused` hash ranges or keys: writes to them are refused for now. */
   readonly paused?: Paused;
 }

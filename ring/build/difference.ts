@@ -1,0 +1,50 @@
+import { dequal } from "dequal/lite";
+import type { Shard, Spec } from "../spec.ts";
+
+/** One line of a preview: a rule, a whole shard, or one field of a shard. */
+export interface Change {
+  readonly action: "add" | "change" | "remove";
+  readonly shard?: string;
+  readonly field?: string;
+  readonly before?: unknown;
+  readonly after?: unknown;
+}
+
+export function specChanges(before: Spec | undefined, after: Spec | undefined): Change[] {
+  const changes = before && after ? fieldChanges({ ...before, shards: 0 }, { ...after, shards: 0 }) : [];
+  const removed = new Map(before?.shards.map((shard): [string, Shard] => [shard.id, shard]));
+  for (const shard of after?.shards ?? []) {
+    const old = removed.get(shard.id);
+    removed.delete(shard.id);
+    if (old === undefined) changes.push({ action: "add", shard: shard.id, after: shard });
+    else if (old !== shard)
+      changes.push(...fieldChanges(old, shard).map((change) => ({ ...change, shard: shard.id })));
+  }
+  for (const shard of removed.values()) changes.push({ action: "remove", shard: shard.id, before: shard });
+  return changes;
+}
+
+function fieldChanges(before: object, after: object): Change[] {
+  const [old, next] = [before as Record<string, unknown>, after as Record<string, unknown>];
+  return Object.keys({ ...old, ...next })
+    .filter((field) => !dequal(old[field], next[field]))
+    .map((field) => ({ action: "change", field, before: old[field], after: next[field] }));
+}
+
+/** Makes on `spec` the changes of single fields, leaving alone any shard that it does not have. */
+export function withFieldChanges(spec: Spec, changes: readonly Change[]): Spec {
+  const byShard = new Map<string | undefined, Record<string, unknown>>();
+  for (const { shard, field, after } of changes) {
+    if (field !== undefined) byShard.set(shard, { ...byShard.get(shard), [field]: after });
+  }
+  const shards = spec.shards.map((shard) => patched(shard, byShard.get(shard.id)));
+  return patched({ ...spec, shards }, byShard.get(undefined));
+}
+
+/** A field patched with `null` or `undefined` is removed. */
+export function patched<Fields extends object>(fields: Fields, patch: object | undefined): Fields {
+  if (patch === undefined) return fields;
+  return Object.fromEntries(
+    Object.entries({ ...fields, ...patch }).filter(([, value]) => value != null),
+  ) as Fields;
+}

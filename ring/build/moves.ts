@@ -1,0 +1,100 @@
+// What differs between two layouts, by hash range, so that tables of any size and kind compare.
+import { holdersOf, slotCount, type Table } from "../table.ts";
+import { indexById, type Layout } from "./layout.ts";
+
+export const HASH_SPACE = 2 ** 32;
+
+export interface Move {
+  /** In the later table. */
+  readonly slot: number;
+  /** The first and the last hash of the range. */
+  readonly start: number;
+  readonly end: number;
+  /** The holders' ids, owner first. */
+  readonly from: string[];
+  readonly to: string[];
+}
+
+/** The last hash of arc `arc`. A table of points has one arc more than slots: the one that wraps to slot 0. */
+export function arcEnd({ points, slotBits }: Table, arc: number): number {
+  if (points === undefined) return (arc + 1) * 2 ** (32 - slotBits) - 1;
+  return arc < points.length ? points[arc]! : HASH_SPACE - 1;
+}
+
+/** Every range whose owner or set of holders differs, in ascending order. */
+export function* movesBetween(before: Layout, after: Layout): Generator<Move> {
+  const [oldShards, newShards] = [before.spec.shards, after.spec.shards];
+  const [oldTable, newTable] = [before.table, after.table];
+  const indexes = indexById(newShards);
+  const renumbered = Int32Array.from(oldShards, (shard) => indexes.get(shard.id) ?? -1);
+  if (oldTable === newTable && renumbered.every((index, i) => index === i)) return;
+
+  const nextUnequal = unequalRanges(oldTable, newTable, renumbered);
+  for (let range = nextUnequal(); range; range = nextUnequal()) {
+    const from = holdersOf(oldTable, range.oldSlot).map((index) => oldShards[index]!.id);
+    const to = holdersOf(newTable, range.slot).map((index) => newShards[index]!.id);
+    if (from[0] === to[0] && from.length === to.length && from.every((id) => to.includes(id))) continue;
+    yield { slot: range.slot, start: range.start, end: range.end, from, to };
+  }
+}
+
+interface Range {
+  start: number;
+  end: number;
+  oldSlot: number;
+  slot: number;
+}
+
+/** Walks both tables at once. A plain loop, not a generator: it passes a million equal slots for each change. */
+function unequalRanges(before: Table, after: Table, renumbered: Int32Array): () => Range | undefined {
+  const [oldSlots, newSlots] = [slotCount(before), slotCount(after)];
+  const [oldCells, newCells] = [before.cells, after.cells];
+  const replicas = before.replicas === after.replicas ? after.replicas : 0;
+  const equal = (oldSlot: number, slot: number): boolean => {
+    for (let replica = 0; replica < replicas; replica++) {
+      if (renumbered[oldCells[replica * oldSlots + oldSlot]!] !== newCells[replica * newSlots + slot])
+        return false;
+    }
+    return replicas > 0;
+  };
+  const aligned = !before.points && !after.points && oldSlots === newSlots;
+  let [oldArc, newArc, next] = [0, 0, 0];
+
+  return () => {
+    if (aligned) {
+      while (newArc < newSlots && equal(newArc, newArc)) newArc++;
+      [oldArc, next] = [newArc, newArc * (HASH_SPACE / newSlots)];
+    }
+    while (next < HASH_SPACE) {
+      const [start, oldEnd, newEnd] = [next, arcEnd(before, oldArc), arcEnd(after, newArc)];
+      const [oldSlot, slot, end] = [oldArc % oldSlots, newArc % newSlots, Math.min(oldEnd, newEnd)];
+      if (oldEnd === end) oldArc++;
+      if (newEnd === end) newArc++;
+      next = end + 1;
+      // Equal points leave an empty arc.
+      if (end >= start && !equal(oldSlot, slot)) return { start, end, oldSlot, slot };
+    }
+    return undefined;
+  };
+}
+
+/** Each shard's fraction of all slot copies, and of all owners. */
+export function sharesOf({ spec, table }: Layout): { copies: Float64Array; owned: Float64Array } {
+  const { cells, points, replicas } = table;
+  const slots = slotCount(table);
+  const copies = new Float64Array(spec.shards.length);
+  let owned = copies;
+  for (let replica = 0; replica < replicas; replica++) {
+    const column = cells.subarray(replica * slots, (replica + 1) * slots);
+    if (points) {
+      for (let arc = 0; arc <= slots; arc++) {
+        copies[column[arc % slots]!]! += (arcEnd(table, arc) - (points[arc - 1] ?? -1)) / HASH_SPACE;
+      }
+    } else {
+      const share = 1 / slots;
+      for (let slot = 0; slot < slots; slot++) copies[column[slot]!]! += share;
+    }
+    if (replica === 0) owned = copies.slice();
+  }
+  return { copies: copies.map((sum) => sum / replicas), owned };
+}

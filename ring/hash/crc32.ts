@@ -1,4 +1,5 @@
-import { bytes, encode, words } from "./utf8.ts";
+import { encodeRaw } from "./raw-bytes.ts";
+import { bytes, words } from "./utf8.ts";
 
 /** Four tables of 256, for four bytes at a step. Filled on first use, since most routers never need it. */
 const TABLE = new Int32Array(1024);
@@ -6,7 +7,7 @@ const TABLE = new Int32Array(1024);
 /** The zlib checksum of the key's UTF-8. */
 export function crc32(key: string): number {
   if (TABLE[1] === 0) fillTable();
-  const length = encode(key);
+  const length = encodeRaw(key);
   let state = -1;
   for (let i = 0; i < length >> 2; i++) state = crc32Step(state, words[i]!);
   for (let i = length & ~3; i < length; i++) state = TABLE[(state ^ bytes[i]!) & 255]! ^ (state >>> 8);

@@ -1,0 +1,60 @@
+// nginx's variables, byte for byte, for rings that must keep its placement. docs/moving-in.md lists them.
+import { RAW_LEAD, rawByte } from "../hash/raw-bytes.ts";
+import type { Part, PartKind } from "./parts.ts";
+
+const NAME = /^[\w-]+$/;
+
+/** nginx joins whatever its variables hold, so any of these may be empty while the key is not. */
+export const NGINX_PARTS: Readonly<Record<string, PartKind>> = {
+  "nginx-uri": variable("url", () => (source) => normalUri(source.address.path)),
+  "nginx-args": variable("url", () => (source) => source.address.query.slice(1)),
+  "nginx-is-args": variable("url", () => (source) => (source.address.query.length > 1 ? "?" : "")),
+  "nginx-scheme": variable("url", () => (source) => source.address.scheme),
+  "nginx-arg": variable("url", argument, "id"),
+  "nginx-cookie": variable("headers", cookie, "session"),
+  "nginx-header": variable("headers", (name) => (source) => source.headers.get(name) ?? "", "x-tenant"),
+};
+
+function variable(reads: PartKind["reads"], compile: (name: string) => Part, example?: string): PartKind {
+  return { reads, compile, mayBeEmpty: true, argument: example ? { pattern: NAME, example } : undefined };
+}
+
+/** Decoded first, so `%2F` separates segments too; then slashes are merged and dot segments resolved. */
+function normalUri(path: string): string {
+  const decoded = path.includes("%") ? path.replace(/(?:%[\da-f]{2})+/gi, decodeEscapes) : path;
+  if (!/\/[/.]/.test(decoded)) return decoded;
+  const kept: string[] = [];
+  for (const segment of decoded.split("/")) {
+    if (segment === "..") kept.pop();
+    else if (segment !== "" && segment !== ".") kept.push(segment);
+  }
+  if (/\/\.{0,2}$/.test(decoded)) kept.push("");
+  return `/${kept.join("/")}`;
+}
+
+function decodeEscapes(escapes: string): string {
+  try {
+    const text = decodeURIComponent(escapes);
+    if (!text.includes(RAW_LEAD)) return text;
+  } catch {
+    // Not UTF-8, which nginx does not mind.
+  }
+  return escapes.replace(/%(..)/g, (_, digits) => rawByte(Number.parseInt(digits, 16)));
+}
+
+/** The first of that name in any letter case, not decoded. */
+function argument(name: string): Part {
+  const field = new RegExp(`(?:^\\?|&)${name}=([^&]*)`, "i");
+  return ({ address }) => field.exec(address.query)?.[1] ?? "";
+}
+
+/** The first of that name in any letter case. A comma can come before one, but only a semicolon ends it. */
+function cookie(name: string): Part {
+  // After the name without an `=`, nginx drops one more character, even if it is a separator.
+  const pairs = new RegExp(` *(?:${name} *(?:= *([^;]*)|.?))?[^;,]*[;,]?`, "giy");
+  return ({ headers }) => {
+    for (const [, value] of (headers.get("cookie") ?? "").matchAll(pairs))
+      if (value !== undefined) return value;
+    return "";
+  };
+}

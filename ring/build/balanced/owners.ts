@@ -1,0 +1,100 @@
+import { type Exchange, NOBODY, passAlongChains } from "./chains.ts";
+import { vacancies } from "./copies.ts";
+import type { Draft } from "./draft.ts";
+import type { Band } from "./quotas.ts";
+
+export interface OwnerTargets extends Band {
+  readonly quotas: Int32Array;
+}
+
+/** The cell of the slot's holder that owns the least for its share, of those that `suits`; or -1. */
+export function neediestHolder(
+  { cells, slots, owned }: Draft,
+  slot: number,
+  shares: ArrayLike<number>,
+  suits: (shard: number) => boolean,
+): number {
+  const fullness = (cell: number): number => (owned[cells[cell]!]! + 1) / shares[cells[cell]!]!;
+  let best = -1;
+  for (let cell = slot + slots; cell < cells.length; cell += slots) {
+    if (suits(cells[cell]!) && (best === -1 || fullness(cell) < fullness(best))) best = cell;
+  }
+  return best;
+}
+
+/** Where a slot's owner has gone, a holder that has the data takes its place. */
+export function promoteSurvivors(draft: Draft, { quotas }: OwnerTargets): void {
+  if (draft.replicas === 1 || draft.before.replicas === 0) return;
+  vacancies(draft, (cell) => {
+    if (cell >= draft.slots) return;
+    const heir = neediestHolder(draft, cell, quotas, (shard) => shard !== draft.vacant);
+    if (heir !== -1) draft.promote(heir);
+  });
+}
+
+/**
+ * Evens out ownership by reordering holders. Slots whose owner changes anyway are used to the full;
+ * another slot changes owner only to bring a shard back inside its band.
+ */
+export function balanceOwners(draft: Draft, { quotas, least, most }: OwnerTargets): void {
+  if (draft.replicas === 1) return;
+  const { cells, slots, owned, touched, vacant } = draft;
+  const order = draft.random.slotOrder(draft.slotBits);
+  const hasNewOwner = (slot: number): boolean => cells[slot] !== draft.holderBefore(slot, 0);
+  const changing: Exchange["offer"] = (visit) => {
+    for (const slot of touched) if (hasNewOwner(slot)) visit(slot);
+  };
+  const edited: Exchange["offer"] = (visit) => {
+    changing(visit);
+    for (const slot of touched) if (!hasNewOwner(slot)) visit(slot);
+  };
+  const all: Exchange["offer"] = (visit) => {
+    edited(visit);
+    for (let position = 0; position < slots; position++) {
+      if (!draft.wasTouched(order(position))) visit(order(position));
+    }
+  };
+  const settle = (
+    offer: Exchange["offer"],
+    giveAbove: Int32Array,
+    takeBelow: Int32Array,
+    anyHeir = false,
+  ): void =>
+    passAlongChains(draft, {
+      offer,
+      surplus: (shard) =>
+        shard === vacant
+          ? 0
+          : Math.max(0, owned[shard]! - giveAbove[shard]!) || Math.min(0, owned[shard]! - takeBelow[shard]!),
+      takerAmong: (_, isOpen) => (slot) => heirAmong(draft, slot, isOpen, anyHeir),
+      move: (slot, taker) => draft.promote(draft.cellOf(slot, taker)),
+    });
+
+  settle(changing, quotas, quotas);
+  // A shard that is far short, as a new one is, is brought all the way to its quota.
+  const wanted = quotas.map((quota, shard) => (owned[shard]! < least[shard]! ? quota : 0));
+  settle(edited, quotas, wanted);
+  settle(
+    edited,
+    least,
+    wanted.map((count, shard) => Math.min(count, least[shard]!)),
+  );
+  for (const anyHeir of [false, true]) {
+    settle(all, most, quotas, anyHeir);
+    settle(all, quotas, least, anyHeir);
+  }
+}
+
+/** Unless `anyHeir`, a slot whose owner was removed stays with the holders that have its data. */
+function heirAmong(draft: Draft, slot: number, isOpen: (shard: number) => boolean, anyHeir: boolean): number {
+  const { cells, slots } = draft;
+  let newcomer = NOBODY;
+  for (let cell = slot + slots; cell < cells.length; cell += slots) {
+    const shard = cells[cell]!;
+    if (!isOpen(shard)) continue;
+    if (draft.heldBefore(slot, shard)) return shard;
+    newcomer = shard;
+  }
+  const inherited = draft.holderBefore(slot, 0) === draft.vacant && draft.heldBefore(slot, cells[slot]!);
+  return inherited && !anyHeir ? NOBODY : newcomer;
+}

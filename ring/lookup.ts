@@ -1,6 +1,7 @@
 import { type Hasher, hasher } from "./hash/index.ts";
 import { PinTable } from "./pins.ts";
 import type { IndexedSpreadKey, Rules, Shard } from "./spec.ts";
+import { SpreadTable } from "./spread.ts";
 import { holdersOf, slotOf, type Table } from "./table.ts";
 
 /** What a lookup needs of a ring. A `RingView` fits. */
@@ -19,16 +20,18 @@ export class Lookup {
   readonly hash: Hasher;
   private readonly table: Table;
   private readonly pins: PinTable | undefined;
-  private readonly spread: Map<number, readonly number[]> | undefined;
+  private readonly spread: SpreadTable | undefined;
   private readonly rejectsUnpinned: boolean;
 
   constructor(ring: LookupSource) {
     const { rules, pins, spread } = ring;
+    const hashOf = hasher(rules.hash, rules.seed);
+    const pinTable = pins && new PinTable(pins, hashOf);
     this.ring = ring;
-    this.hash = hasher(rules.hash, rules.seed);
+    this.hash = pinTable ? (key) => pinTable.hash(key) : hashOf;
     this.table = ring.table;
-    this.pins = pins && new PinTable(pins);
-    this.spread = spread.length > 0 ? new Map(spread.map((key) => [key.hash | 0, key.shards])) : undefined;
+    this.pins = pinTable;
+    this.spread = spread.length > 0 ? new SpreadTable(spread) : undefined;
     this.rejectsUnpinned = rules.onUnpinned === "reject";
   }
 
@@ -37,15 +40,15 @@ export class Lookup {
   }
 
   /** The shard that the key is pinned to, or -1. */
-  pinned(key: string, hash: number): number {
-    return this.pins === undefined ? -1 : this.pins.find(key, hash);
+  pinned(key: string): number {
+    return this.pins === undefined ? -1 : this.pins.find(key);
   }
 
   /** The shard for one request: the pin, else any of a spread key's shards, else the owner. -1 if the ring refuses the key. */
   target(key: string, hash: number, slot: number): number {
-    const pin = this.pinned(key, hash);
+    const pin = this.pinned(key);
     if (pin >= 0 || this.rejectsUnpinned) return pin;
-    const shards = this.spread?.get(hash | 0);
+    const shards = this.spread?.find(hash);
     return shards ? shards[Math.floor(Math.random() * shards.length)]! : this.table.cells[slot]!;
   }
 
@@ -56,9 +59,9 @@ export class Lookup {
 
   /** Empty if the ring refuses the key. */
   holders(key: string, hash: number, slot: number): number[] {
-    const pin = this.pinned(key, hash);
+    const pin = this.pinned(key);
     if (pin >= 0) return [pin];
     if (this.rejectsUnpinned) return [];
-    return this.spread?.get(hash | 0)?.slice() ?? holdersOf(this.table, slot);
+    return this.spread?.find(hash)?.slice() ?? holdersOf(this.table, slot);
   }
 }

@@ -1,12 +1,12 @@
 import { hasher } from "../hash/index.ts";
-import { encode, words as keyWords } from "../hash/utf8.ts";
+import { encode, encoded, words as keyWords, tailWord } from "../hash/utf8.ts";
 import { firstBucket, nextBucket, PLACE_BITS } from "../pins.ts";
-import type { Layout } from "./layout.ts";
+import { indexById, type Layout } from "./layout.ts";
 
 /** The bytes that `PinTable` reads. Buckets are at most half full, so a search ends soon. */
 export function encodePins({ spec, pins }: Pick<Layout, "spec" | "pins">): Uint8Array {
   const hashOf = hasher(spec.hash, spec.seed);
-  const indexes = new Map(spec.shards.map((shard, index) => [shard.id, index]));
+  const indexes = indexById(spec.shards);
   const buckets = 2 ** Math.ceil(Math.log2(2 * pins.size + 1));
   let size = 1 + buckets;
   for (const key of pins.keys()) size += recordWords(encode(key));
@@ -20,14 +20,15 @@ export function encodePins({ spec, pins }: Pick<Layout, "spec" | "pins">): Uint8
     while (words[bucket] !== 0) bucket = nextBucket(bucket, buckets);
     words[bucket] = (hash << PLACE_BITS) | place;
 
-    const length = encode(key);
+    const { length } = encoded;
     words[place] = (length << 16) | indexes.get(id)!;
-    for (let i = 0; i * 4 < length; i++) words[place + 1 + i] = keyWords[i]!;
+    for (let i = 0; i < length >> 2; i++) words[place + 1 + i] = keyWords[i]!;
+    words[place + 1 + (length >> 2)] = tailWord(length);
     place += recordWords(length);
   }
   return new Uint8Array(words.buffer);
 }
 
 function recordWords(keyBytes: number): number {
-  return 1 + Math.ceil(keyBytes / 4);
+  return 2 + (keyBytes >> 2);
 }

@@ -1,5 +1,5 @@
 // RFC 1321. Web Crypto's digest is asynchronous, and libraries allocate for every key.
-import { encode, words } from "./utf8.ts";
+import { encode, tailWord, words } from "./utf8.ts";
 
 const SINES = Int32Array.from({ length: 64 }, (_, i) => Math.abs(Math.sin(i + 1)) * 2 ** 32);
 const SHIFTS = Uint8Array.of(7, 12, 17, 22, 5, 9, 14, 20, 4, 11, 16, 23, 6, 10, 15, 21);
@@ -9,7 +9,7 @@ const digest = new Int32Array(4);
 export function md5(key: string): Int32Array {
   const length = encode(key);
   const end = (((length + 8) >> 6) + 1) * 16;
-  words[length >> 2]! |= 0x80 << (length << 3);
+  words[length >> 2] = tailWord(length) | (0x80 << (length << 3));
   for (let i = (length >> 2) + 1; i < end; i++) words[i] = 0;
   words[end - 2] = length << 3;
 

@@ -1,11 +1,40 @@
-import { encode, words } from "./utf8.ts";
+import * as utf8 from "./utf8.ts";
 
-/** MurmurHash3_x86_32 of the key's UTF-8. */
+// Constants of this module, which V8 can compile in. An imported name is loaded on every use.
+const { words, encoded, encode, tailWord, SHORT_TEXT } = utf8;
+
+/** MurmurHash3_x86_32 of the key's UTF-8. Most keys are short ASCII, which is hashed as it is read. */
 export function murmur3(key: string, seed: number): number {
+  const { length } = key;
+  if (length > SHORT_TEXT) return hashEncoded(key, seed);
+  let hash = seed;
+  let i = 0;
+  for (; i + 3 < length; i += 4) {
+    const a = key.charCodeAt(i);
+    const b = key.charCodeAt(i + 1);
+    const c = key.charCodeAt(i + 2);
+    const d = key.charCodeAt(i + 3);
+    if ((a | b | c | d) > 0x7f) return hashEncoded(key, seed);
+    const word = a | (b << 8) | (c << 16) | (d << 24);
+    words[i >> 2] = word;
+    hash = mix(hash, word);
+  }
+  let tail = 0;
+  for (; i < length; i++) {
+    const code = key.charCodeAt(i);
+    if (code > 0x7f) return hashEncoded(key, seed);
+    tail |= code << (i << 3);
+  }
+  words[length >> 2] = tail;
+  encoded.length = length;
+  return finish(hash, tail, length);
+}
+
+function hashEncoded(key: string, seed: number): number {
   const length = encode(key);
   let hash = seed;
   for (let i = 0; i < length >> 2; i++) hash = mix(hash, words[i]!);
-  return finish(hash, words[length >> 2]!, length);
+  return finish(hash, tailWord(length), length);
 }
 
 function scramble(word: number): number {

@@ -1,6 +1,6 @@
 // nginx hashes bytes that need not be UTF-8, such as those of `/%FF`. A key holds such a byte as one of the
 // last 128 private-use characters, U+10FF80 to U+10FFFF, and `crc32` hashes that character as the byte.
-import { bytes, encode } from "./utf8.ts";
+import { bytes, encode, encoded } from "./utf8.ts";
 
 const RAW_BASE = 0x10ff00;
 /** The first UTF-16 unit of each of those characters. */
@@ -21,5 +21,6 @@ export function encodeRaw(key: string): number {
     bytes[kept++] = isRaw ? (bytes[i + 2]! << 6) | (bytes[i + 3]! & 0x3f) : bytes[i]!;
     if (isRaw) i += 3;
   }
+  encoded.length = kept;
   return kept;
 }

@@ -1,4 +1,4 @@
-import { encode, words } from "./utf8.ts";
+import { encode, tailWord, words } from "./utf8.ts";
 
 /**
  * The low 32 bits of SipHash-2-4 of the key's UTF-8: the first four bytes of the reference output.
@@ -7,6 +7,7 @@ import { encode, words } from "./utf8.ts";
 export function siphash(key: string, secret: Int32Array): number {
   const length = encode(key);
   const last = (length >> 3) * 2;
+  words[length >> 2] = tailWord(length);
   words[last + 1] = (length & 4 ? words[last + 1]! : 0) | (length << 24);
 
   let low0 = secret[0]! ^ 0x70736575;

@@ -56,14 +56,15 @@ function* labelFaults({ placement, shards }: Spec): Generator<Fault> {
     if (placement === "rendezvous") return rendezvousSeed(shard);
     return placement === "nginx" ? hashedName(labelOf(shard)) : labelOf(shard);
   };
+  const field = placement === "rendezvous" ? "id" : "label";
   const first = new Map<string | number, Shard>();
   for (const [index, shard] of shards.entries()) {
     const name = hashed(shard);
     const twin = first.get(name);
     if (twin)
       yield [
-        `/shards/${index}/label`,
-        `hashes "${shard.id}" as it does "${twin.id}"; their labels must differ`,
+        `/shards/${index}/${field}`,
+        `hashes the ${field}s of "${twin.id}" and "${shard.id}" alike; change one`,
       ];
     else first.set(name, shard);
   }

@@ -3,13 +3,12 @@ import { finish, mix, murmur3 } from "../../hash/murmur3.ts";
 import type { Shard, Spec } from "../../spec.ts";
 import { cellsFor, slotCount, type Table } from "../../table.ts";
 import type { Layout } from "../layout.ts";
-import { labelOf } from "./point-ring.ts";
 
 /** It cannot follow the number of shards: a new size would draw every slot anew. */
 const DEFAULT_SLOT_BITS = 18;
 
 export function rendezvousSeed(shard: Shard): number {
-  return murmur3(labelOf(shard), 0);
+  return murmur3(shard.id, 0);
 }
 
 /** `previous` only saves time. The table depends on the spec alone. */
@@ -46,9 +45,9 @@ function isReusable({ spec, table: old, partial, tuning }: Layout, table: Table)
   return spec.placement === "rendezvous" && !partial && !tuning && sameShape;
 }
 
-/** For each old shard, its new index if it has the same id, label and weight, else -1. */
+/** For each old shard, its new index if it has the same id and weight, else -1. */
 function unchangedShards(before: readonly Shard[], after: readonly Shard[]): number[] {
-  const identity = (shard: Shard): string => JSON.stringify([shard.id, labelOf(shard), shard.weight]);
+  const identity = (shard: Shard): string => `${shard.id} ${shard.weight}`;
   const indexes = new Map(after.map((shard, index) => [identity(shard), index]));
   return before.map((shard) => indexes.get(identity(shard)) ?? -1);
 }

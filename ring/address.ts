@@ -28,12 +28,13 @@ export function parseAddress(url: string): Address {
       query: plain[5] ?? "",
     };
   }
-  const { protocol, host, hostname, pathname, search } = new URL(url);
+  const { protocol, host, hostname, pathname } = new URL(url);
   return {
     scheme: protocol.slice(0, -1),
     authority: host,
     host: hostname.replace(/\.$/, ""),
     path: pathname,
-    query: search,
+    // As delivered: `search` would escape quotes and drop a bare `?`.
+    query: /^[^?#]*(\?[^#]*)/.exec(url)?.[1] ?? "",
   };
 }

@@ -64,16 +64,19 @@ export function readsUrlOnly(template: string): boolean {
   return sourcesOf(template).every((source) => source === "url");
 }
 
+function compilePiece(piece: Piece, strict: boolean): Part {
+  if (typeof piece === "string") return () => piece;
+  const part = piece.kind.compile(piece.argument, strict);
+  return piece.kind.mayBeEmpty ? part : (source, json) => part(source, json) || undefined;
+}
+
 function compileTemplate(template: string, strict: boolean): Part {
-  const parts = piecesOf(template).map(
-    (piece): Part => (typeof piece === "string" ? () => piece : piece.kind.compile(piece.argument, strict)),
-  );
+  const parts = piecesOf(template).map((piece) => compilePiece(piece, strict));
   return (source, json) => {
     let key = "";
     for (const part of parts) {
       const value = part(source, json);
       if (typeof value !== "string") return value;
-      if (value === "") return undefined;
       key += value;
     }
     return checkedKey(key);

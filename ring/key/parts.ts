@@ -1,4 +1,5 @@
 import type { Address } from "../address.ts";
+import { NGINX_PARTS } from "./nginx.ts";
 
 /** A request from which no key can safely be taken. */
 export interface KeyProblem {
@@ -20,6 +21,8 @@ export interface PartKind {
   readonly reads: "url" | "headers" | "body";
   /** What follows the colon, for a part that takes something. */
   readonly argument?: { readonly pattern: RegExp; readonly example: string };
+  /** An empty value is part of the key, rather than a reason to try the next template. */
+  readonly mayBeEmpty?: boolean;
   /** `strict` refuses what a shard might read in another way, since in a store that is another shard's key. */
   compile(argument: string, strict: boolean): Part;
 }
@@ -40,6 +43,7 @@ export const PARTS: Readonly<Record<string, PartKind>> = {
   cookie: { reads: "headers", argument: { pattern: TOKEN, example: "session" }, compile: cookie },
   ip: { reads: "headers", compile: () => header(CLIENT_IP_HEADER) },
   json: { reads: "body", argument: { pattern: /^\/(?:[^~]|~[01])*$/, example: "/user/id" }, compile: json },
+  ...NGINX_PARTS,
 };
 
 function segment(position: string, strict: boolean): Part {

@@ -1,0 +1,106 @@
+// One call to one shard.
+import { shardToken } from "../ring/digest.ts";
+import { ignore } from "./body/pipe.ts";
+import type { Body } from "./body/upload.ts";
+import type { ErrorCode } from "./errors.ts";
+import type { Exchange } from "./exchange.ts";
+import { requestFor } from "./outbound.ts";
+import type { Fetcher } from "./platform.ts";
+import type { Target } from "./ring.ts";
+
+export interface Answer {
+  readonly response: Response;
+  /** The id of the shard that answered. */
+  readonly shard: string;
+}
+
+export interface Failure {
+  readonly response?: undefined;
+  readonly code: ErrorCode;
+  /** Certainly not received, so even a POST may be sent again. */
+  readonly neverArrived: boolean;
+}
+
+export type Outcome = Answer | Failure;
+
+const LOST: Failure = { code: "shard_failed", neverArrived: false };
+const UNREACHABLE: Failure = { code: "shard_failed", neverArrived: true };
+const TIMED_OUT: Failure = { code: "shard_timeout", neverArrived: false };
+
+/** In production most failures arrive as Cloudflare's own responses, whose pages name the shard's host. */
+const CLOUDFLARE_FAILURES: Readonly<Record<number, Failure>> = {
+  520: LOST,
+  521: UNREACHABLE,
+  522: LOST,
+  523: UNREACHABLE,
+  524: TIMED_OUT,
+  525: UNREACHABLE,
+  526: UNREACHABLE,
+  530: UNREACHABLE,
+};
+
+/**
+ * Without an `aborter`, a call that times out is left to end with the client's request. That is the usual case,
+ * because a signal costs every request about a tenth more CPU. Pass one where the request may make many calls.
+ */
+export async function attempt(
+  exchange: Exchange,
+  target: Target,
+  body: Body,
+  aborter?: AbortController,
+): Promise<Outcome> {
+  const { isolate, ring, env } = exchange;
+  const { platform, ejections } = isolate;
+  const { id, binding } = target.shard;
+  const fetcher = binding ? (env as unknown as Record<string, Fetcher | undefined>)[binding] : platform;
+  if (typeof fetcher?.fetch !== "function") return { code: "missing_binding", neverArrived: true };
+  if (env.RINGWAY_SECRET) target.token ??= await shardToken(env.RINGWAY_SECRET, ring.view.name, id);
+
+  const startedAt = exchange.isSampled ? platform.now() : 0;
+  const outcome = await call(exchange, fetcher, requestFor(exchange, target, body, aborter?.signal), id);
+  if (exchange.isSampled) exchange.record(id, outcome.response?.status ?? 0, platform.now() - startedAt);
+  if (outcome === TIMED_OUT) aborter?.abort();
+
+  if (outcome.response) ejections.succeeded(target);
+  else if (isShardAtFault(exchange, outcome)) ejections.failed(target);
+  return outcome;
+}
+
+function call(
+  { isolate: { platform }, ring }: Exchange,
+  fetcher: Fetcher,
+  request: Request,
+  shard: string,
+): Promise<Outcome> {
+  return new Promise((resolve) => {
+    let isLate = false;
+    const timer = platform.setTimeout(() => {
+      isLate = true;
+      resolve(TIMED_OUT);
+    }, ring.rules.timeoutMs);
+    fetcher.fetch(request).then(
+      (response) => {
+        platform.clearTimeout(timer);
+        const failure = CLOUDFLARE_FAILURES[response.status];
+        if (failure || isLate) discard(response);
+        resolve(failure ?? { response, shard });
+      },
+      () => {
+        platform.clearTimeout(timer);
+        resolve(LOST);
+      },
+    );
+  });
+}
+
+function isShardAtFault({ ring, upload, request }: Exchange, failure: Failure): boolean {
+  if (failure.neverArrived) return true;
+  // A client that stalls or hangs up in the middle of its body looks just like a shard that does.
+  if ((upload && !upload.hasEnded) || request.signal.aborted) return false;
+  return failure !== TIMED_OUT || ring.rules.retry.ejectOnTimeout;
+}
+
+/** Frees the connection of a response that nobody will read. */
+export function discard(response: Response | undefined): void {
+  response?.body?.cancel().catch(ignore);
+}

@@ -1,0 +1,89 @@
+import { type Platform, waitAtMost } from "../platform.ts";
+import { bytePipe, ignore } from "./pipe.ts";
+
+/** How far a holder may fall behind the client. The holders share the chunks, so this bounds the request's memory. */
+export const BACKLOG_BYTES_MAX = 2 * 1024 * 1024;
+/** How long in all a holder that the quorum can do without may keep the others waiting. */
+const PATIENCE_MS = 1_000;
+
+/** One holder's copy of a streamed body. */
+class Branch {
+  readonly readable: ReadableStream<Uint8Array>;
+  isAlive = true;
+  patienceMs = PATIENCE_MS;
+  readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
+  readonly #onProgress: () => void;
+  #backlogBytes = 0;
+
+  constructor(bytes: number | undefined, onProgress: () => void) {
+    const { readable, writable } = bytePipe(bytes);
+    this.readable = readable;
+    this.#writer = writable.getWriter();
+    this.#onProgress = onProgress;
+  }
+
+  get isBehind(): boolean {
+    return this.isAlive && this.#backlogBytes > BACKLOG_BYTES_MAX;
+  }
+
+  write(chunk: Uint8Array): void {
+    if (!this.isAlive) return;
+    const bytes = chunk.length;
+    this.#backlogBytes += bytes;
+    this.#writer.write(chunk).then(
+      () => {
+        this.#backlogBytes -= bytes;
+        this.#onProgress();
+      },
+      () => this.drop(),
+    );
+  }
+
+  close(): void {
+    if (this.isAlive) this.#writer.close().catch(ignore);
+  }
+
+  /** The holder sees a broken request, never a short body. */
+  drop(): void {
+    if (this.isAlive) this.#writer.abort(new Error("the body was cut off")).catch(ignore);
+    this.isAlive = false;
+    this.#onProgress();
+  }
+}
+
+/** Copies a body that is too large to buffer to several holders, at the pace of the fastest `needed`. */
+export class FanOut {
+  readonly branches: readonly Branch[];
+  #wake = ignore;
+
+  constructor(count: number, bytes: number | undefined) {
+    this.branches = Array.from({ length: count }, () => new Branch(bytes, () => this.#wake()));
+  }
+
+  async copy(source: ReadableStream<Uint8Array>, needed: number, platform: Platform): Promise<void> {
+    try {
+      for await (const chunk of source) {
+        for (const branch of this.branches) branch.write(chunk);
+        while (this.branches.some((branch) => branch.isBehind)) await this.#waitForLaggards(needed, platform);
+        if (!this.branches.some((branch) => branch.isAlive)) return;
+      }
+      for (const branch of this.branches) branch.close();
+    } catch {
+      for (const branch of this.branches) branch.drop();
+    }
+  }
+
+  async #waitForLaggards(needed: number, platform: Platform): Promise<void> {
+    const progress = new Promise<void>((resolve) => {
+      this.#wake = resolve;
+    });
+    if (this.branches.filter((branch) => branch.isAlive && !branch.isBehind).length < needed) return progress;
+    const laggards = this.branches.filter((branch) => branch.isBehind);
+    const startedAt = platform.now();
+    await waitAtMost(platform, Math.min(...laggards.map((branch) => branch.patienceMs)), progress);
+    for (const branch of laggards) {
+      branch.patienceMs -= platform.now() - startedAt;
+      if (branch.patienceMs <= 0) branch.drop();
+    }
+  }
+}

@@ -1,0 +1,58 @@
+// Gets a request to one shard, or to the one that has taken its key over.
+import { MOVED_HEADER, SHARD_HEADER } from "../ring/protocol.ts";
+import { attempt, discard, type Outcome } from "./attempt.ts";
+import type { Body } from "./body/upload.ts";
+import { refuse } from "./errors.ts";
+import type { Exchange } from "./exchange.ts";
+
+const MISDIRECTED = 421;
+const MOVES_MAX = 3;
+
+/** `body` takes the place of the client's own on the first call. */
+export async function deliver(
+  exchange: Exchange,
+  index: number,
+  body?: Body,
+  aborter?: AbortController,
+): Promise<Outcome> {
+  const { ring, upload } = exchange;
+  for (let moves = 0; ; moves++) {
+    body ??= upload ? await upload.open(ring.rules.retry.bodyBytes) : null;
+    if (upload?.problem === "incomplete_body") return { code: upload.problem, neverArrived: false };
+    const outcome = await attempt(exchange, ring.target(index), body, aborter);
+    const { response } = outcome;
+    const moved = response?.headers.get(MOVED_HEADER);
+    if (!response || !moved) return outcome;
+
+    const shard = /\bshard="([^"]*)"/.exec(moved)?.[1] ?? "";
+    const version = Number(/\bversion=(\d+)/.exec(moved)?.[1]);
+    if (version > ring.view.version) exchange.isolate.snapshots.refreshEarly(exchange.env, exchange.context);
+    if (response.status !== MISDIRECTED) {
+      return { response: withHeader(response, MOVED_HEADER, null), shard: shard || outcome.shard };
+    }
+
+    discard(response);
+    const next = ring.indexOf(shard);
+    if (next === undefined || ring.isDown(next) || moves === MOVES_MAX || !(await exchange.canResend())) {
+      return { code: "key_moved", neverArrived: true };
+    }
+    index = next;
+    body = undefined;
+  }
+}
+
+/** What the client gets. */
+export function respond({ ring }: Exchange, outcome: Outcome): Response {
+  if (!outcome.response) return refuse(outcome.code);
+  return ring.rules.exposeShard
+    ? withHeader(outcome.response, SHARD_HEADER, outcome.shard)
+    : outcome.response;
+}
+
+/** A fetched response's headers cannot be changed. The copy keeps its body unread, and its WebSocket. */
+function withHeader(response: Response, name: string, value: string | null): Response {
+  const copy = new Response(response.body, response);
+  if (value === null) copy.headers.delete(name);
+  else copy.headers.set(name, value);
+  return copy;
+}

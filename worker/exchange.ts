@@ -1,0 +1,85 @@
+import type { Address } from "../ring/address.ts";
+import type { KeyedRequest } from "../ring/key/index.ts";
+import { Upload } from "./body/upload.ts";
+import type { Isolate, RingMemory } from "./isolate.ts";
+import type { Context, RouterEnv } from "./platform.ts";
+import type { Ring } from "./ring.ts";
+
+/** One client's request on its way through the router. */
+export class Exchange implements KeyedRequest {
+  readonly method: string;
+  readonly headers: Headers;
+  readonly upload: Upload | undefined;
+  readonly memory: RingMemory;
+  /** Empty when the request has none. Then `hash` is random, which spreads such requests by weight. */
+  key = "";
+  hash = 0;
+  slot = 0;
+  isPinned = false;
+  isKeyMissing = false;
+  /** False where the URL alone does not decide the key, so that a cache could mix tenants up. */
+  mayUseEdgeCache: boolean;
+  /** Headers to set on every call to a shard, or with `null` to remove. */
+  extraHeaders: Record<string, string | null> | undefined = undefined;
+  readonly #weight: number;
+  #samples = 0;
+
+  constructor(
+    readonly isolate: Isolate,
+    readonly ring: Ring,
+    readonly request: Request,
+    readonly address: Address,
+    readonly env: RouterEnv,
+    readonly context: Context,
+    now: number,
+  ) {
+    this.method = request.method;
+    this.headers = request.headers;
+    this.upload = Upload.of(request, isolate.buffers);
+    this.memory = isolate.memoryOf(ring.view.name);
+    this.mayUseEdgeCache = ring.rules.edgeCache;
+    this.#weight = isolate.sampler?.weigh(ring.view.name, now) ?? 0;
+  }
+
+  get isRead(): boolean {
+    return this.method === "GET" || this.method === "HEAD" || this.method === "OPTIONS";
+  }
+
+  /** RFC 9110, section 9.2.2. */
+  get isIdempotent(): boolean {
+    return this.isRead || this.method === "PUT" || this.method === "DELETE";
+  }
+
+  get isSampled(): boolean {
+    return this.#weight > 0;
+  }
+
+  async bodyUpTo(bytesMax: number): Promise<Uint8Array<ArrayBuffer> | undefined> {
+    return this.upload?.whole(bytesMax, "need");
+  }
+
+  /** Whether the body, if there is one, can be sent again in full. */
+  async canResend(): Promise<boolean> {
+    return !this.upload || (await this.upload.whole(this.ring.rules.retry.bodyBytes, "want")) !== undefined;
+  }
+
+  record(shard: string | undefined, status: number, latencyMs: number): void {
+    if (!this.isSampled) return;
+    const { name, version, table } = this.ring.view;
+    const sample = {
+      ring: name,
+      version,
+      weight: this.#weight,
+      isFirst: this.#samples++ === 0,
+      isKeyMissing: this.isKeyMissing,
+      isPinned: this.isPinned,
+      hash: this.key ? this.hash >>> 0 : undefined,
+      slot: this.key ? this.slot : undefined,
+      slotBits: table.slotBits,
+      shard,
+      status,
+      latencyMs,
+    };
+    this.isolate.sampler?.record(sample, this.env, this.context);
+  }
+}

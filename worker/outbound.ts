@@ -1,0 +1,98 @@
+// The request that a shard receives. docs/protocol.md has the headers.
+import { CLIENT_IP_HEADER } from "../ring/key/index.ts";
+import { ROUTE_HEADER, TOKEN_HEADER } from "../ring/protocol.ts";
+import type { Body } from "./body/upload.ts";
+import type { Exchange } from "./exchange.ts";
+import type { Target } from "./ring.ts";
+
+/**
+ * Cloudflare's cache goes by the shard's URL, so it could give one tenant another's file. These are the settings
+ * that workerd sends for `cache: "no-store"`, which would also tell the shard `no-cache` and so defeat its own cache.
+ */
+const BYPASS_CACHE = { cacheTtl: -1, cacheLevel: "bypass" };
+
+/** Ours, also as CGI would spell them, and those meant for one hop (RFC 9110, section 7.6.1). */
+const NOT_FORWARDED = /^(?:ringway[-_]|(?:proxy-authorization|proxy-connection|connection|x-forwarded-for)$)/;
+const VIA = "1.1 ringway";
+/** A router may be another's shard, but not this many times over. */
+const ROUTERS_MAX = 3;
+
+export function isLooping(headers: Headers): boolean {
+  return (headers.get("via")?.split(VIA).length ?? 0) > ROUTERS_MAX;
+}
+
+export function requestFor(exchange: Exchange, target: Target, body: Body, signal?: AbortSignal): Request {
+  const { address, method } = exchange;
+  let base = target.base;
+  let cf: object | undefined = exchange.mayUseEdgeCache ? undefined : BYPASS_CACHE;
+  if (exchange.ring.rules.preserveHost && canPreserveHost(exchange, target)) {
+    const url = new URL(base);
+    const path = base.slice(url.origin.length);
+    if (target.shard.binding) base = `${url.protocol}//${address.authority}${path}`;
+    else {
+      cf = { ...cf, resolveOverride: url.hostname };
+      base = `${url.protocol}//${address.host}${url.port && `:${url.port}`}${path}`;
+    }
+  }
+
+  const url = base + address.path + address.query;
+  // A GET may have a body only if it is copied from a request that has one.
+  const request =
+    body !== null && (method === "GET" || method === "HEAD")
+      ? new Request(new Request(url, exchange.request), { redirect: "manual", cf, signal } as RequestInit)
+      : new Request(url, {
+          method,
+          headers: exchange.headers,
+          body,
+          redirect: "manual",
+          cf,
+          signal,
+          duplex: "half",
+        } as RequestInit);
+  rewriteHeaders(request.headers, exchange, target);
+  return request;
+}
+
+/** Elsewhere `resolveOverride` is ignored, and the request would go to whichever host the client named. */
+function canPreserveHost({ address, ring, env }: Exchange, { shard }: Target): boolean {
+  if (shard.binding) return true;
+  return !env.RINGWAY_LOCAL && `.${address.host}`.endsWith(`.${ring.rules.dnsZone}`);
+}
+
+function rewriteHeaders(headers: Headers, exchange: Exchange, target: Target): void {
+  const { address, extraHeaders } = exchange;
+  let clientIp: string | undefined;
+  for (const [name, value] of exchange.headers) {
+    if (name === CLIENT_IP_HEADER) clientIp = value;
+    if (!NOT_FORWARDED.test(name)) continue;
+    headers.delete(name);
+    if (name === "connection") dropNamed(headers, value);
+    // Only a request that has been through a router is marked, so that the rest pay nothing for the loop guard.
+    else if (name === ROUTE_HEADER) headers.append("via", VIA);
+  }
+  headers.set(ROUTE_HEADER, routeHeader(exchange, target));
+  headers.set("x-forwarded-host", address.authority);
+  headers.set("x-forwarded-proto", address.scheme);
+  if (clientIp) headers.set("x-forwarded-for", clientIp);
+  if (target.token) headers.set(TOKEN_HEADER, target.token);
+  for (const name in extraHeaders) {
+    if (extraHeaders[name] === null) headers.delete(name);
+    else headers.set(name, extraHeaders[name]!);
+  }
+}
+
+function dropNamed(headers: Headers, connection: string): void {
+  for (const name of connection.toLowerCase().match(/[\w-]+/g) ?? []) {
+    if (name !== "upgrade" && name !== "keep-alive") headers.delete(name);
+  }
+}
+
+/** An RFC 8941 dictionary. Names, ids and the encoded key hold nothing that needs escaping. */
+function routeHeader({ ring, key, hash, slot, isPinned }: Exchange, { shard }: Target): string {
+  const start = `ring="${ring.view.name}", version=${ring.view.version}`;
+  if (key === "") return `${start}, shard="${shard.id}"`;
+  const placed = `${start}, hash=${hash >>> 0}, slot=${slot}, shard="${shard.id}"`;
+  if (ring.rules.mode === "cache") return placed;
+  // The hash, too, reads half of a surrogate pair as U+FFFD.
+  return `${placed}, key="${encodeURIComponent(key.replace(/\p{Cs}/gu, "\ufffd"))}"${isPinned ? ", pinned" : ""}`;
+}

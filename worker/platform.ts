@@ -1,0 +1,48 @@
+// All that the router uses of its runtime, so that tests can stand in for it.
+import type { LocalEnv } from "../ring/protocol.ts";
+
+export interface Fetcher {
+  fetch(request: Request): Promise<Response>;
+}
+
+export interface SnapshotStore {
+  get(key: string, options: { type: "arrayBuffer"; cacheTtl: number }): Promise<ArrayBuffer | null>;
+}
+
+/** The router's bindings. A shard's `binding` names one more. */
+export interface RouterEnv extends LocalEnv {
+  readonly RINGWAY_KV: SnapshotStore;
+  readonly RINGWAY_SECRET?: string;
+}
+
+export interface Context {
+  waitUntil(work: Promise<unknown>): void;
+}
+
+export interface Platform extends Fetcher {
+  now(): number;
+  random(): number;
+  setTimeout(callback: () => void, ms: number): unknown;
+  clearTimeout(timer: unknown): void;
+  warn(message: string): void;
+}
+
+export const RUNTIME: Platform = {
+  fetch: (request) => fetch(request),
+  now: () => Date.now(),
+  random: () => Math.random(),
+  setTimeout: (callback, ms) => setTimeout(callback, ms),
+  clearTimeout: (timer) => clearTimeout(timer as number),
+  warn: (message) => console.warn(`ringway: ${message}`),
+};
+
+/** Resolves when `work` does, or after `ms` if that is sooner. */
+export function waitAtMost(platform: Platform, ms: number, work?: Promise<unknown>): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = platform.setTimeout(resolve, ms);
+    work?.then(() => {
+      platform.clearTimeout(timer);
+      resolve();
+    });
+  });
+}

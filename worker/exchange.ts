@@ -1,5 +1,6 @@
 import type { Address } from "../ring/address.ts";
 import type { KeyedRequest } from "../ring/key/index.ts";
+import { isRead } from "../ring/quorum.ts";
 import { Upload } from "./body/upload.ts";
 import type { Isolate, RingMemory } from "./isolate.ts";
 import type { Context, RouterEnv } from "./platform.ts";
@@ -42,7 +43,7 @@ export class Exchange implements KeyedRequest {
   }
 
   get isRead(): boolean {
-    return this.method === "GET" || this.method === "HEAD" || this.method === "OPTIONS";
+    return isRead(this.method);
   }
 
   /** RFC 9110, section 9.2.2. */

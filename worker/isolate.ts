@@ -1,8 +1,8 @@
+import { Stamps } from "../ring/stamp.ts";
 import { BufferSpace } from "./body/space.ts";
 import { Ejections } from "./ejections.ts";
 import type { Platform } from "./platform.ts";
 import { HedgeDelay } from "./replicas/hedge-delay.ts";
-import { Stamps } from "./replicas/stamps.ts";
 import { RetryBudget } from "./retry-budget.ts";
 import type { Sampler } from "./sample.ts";
 import { Snapshots } from "./snapshots.ts";

@@ -94,5 +94,6 @@ function routeHeader({ ring, key, hash, slot, isPinned }: Exchange, { shard }: T
   const placed = `${start}, hash=${hash >>> 0}, slot=${slot}, shard="${shard.id}"`;
   if (ring.rules.mode === "cache") return placed;
   // The hash, too, reads half of a surrogate pair as U+FFFD.
-  return `${placed}, key="${encodeURIComponent(key.replace(/\p{Cs}/gu, "\ufffd"))}"${isPinned ? ", pinned" : ""}`;
+  const encodedKey = encodeURIComponent(key.replace(/\p{Cs}/gu, "\ufffd"));
+  return `${placed}, key="${encodedKey}"${isPinned ? ", pinned" : ""}${ring.rules.handoff === "auto" ? ", auto" : ""}`;
 }

@@ -13,7 +13,7 @@ export function place(exchange: Exchange, key: Key): number | Response {
   exchange.key = key;
   exchange.hash = hash;
   exchange.slot = slot;
-  const pin = lookup.pinned(key, hash);
+  const pin = lookup.pinned(key);
   exchange.isPinned = pin >= 0;
   const shard = pin >= 0 ? pin : lookup.target(key, hash, slot);
   if (shard < 0) return refuse("key_not_pinned");

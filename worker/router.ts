@@ -60,8 +60,8 @@ export function createRouter<Env extends RouterEnv = RouterEnv>(
       if (ring.keyless?.match(address))
         return respond(exchange, await sendWithFailover(exchange, placeAnywhere(exchange)));
 
-      let key = options.key ? chooseKey(options.key, exchange, env) : ring.readKey(exchange);
-      if (key instanceof Promise) key = await key;
+      const read = options.key ? chooseKey(options.key, exchange, env) : ring.readKey(exchange);
+      const key = read instanceof Promise ? await read : read;
       const first = key instanceof Response ? key : place(exchange, key);
       return typeof first === "number" ? respond(exchange, await send(exchange, first)) : first;
     } finally {

@@ -1,12 +1,12 @@
 // Rings with more than one replica. docs/replicas.md says what each setting guarantees.
 import { failoverOrder } from "../../ring/failover.ts";
 import { HOLDERS_HEADER } from "../../ring/protocol.ts";
+import { majorityOf } from "../../ring/quorum.ts";
 import { holdersOf } from "../../ring/table.ts";
 import type { Outcome } from "../attempt.ts";
 import type { Exchange } from "../exchange.ts";
 import type { Ring } from "../ring.ts";
 import { readFrom } from "./read.ts";
-import { majorityOf } from "./tally.ts";
 import { writeTo } from "./write.ts";
 
 /** Sends the request to several holders if the ring asks for that. Otherwise it is left for the owner. */

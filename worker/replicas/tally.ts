@@ -3,10 +3,6 @@ import { type Answer, discard, type Outcome } from "../attempt.ts";
 /** Statuses that say more about one holder's state than about the request. */
 const BUSY = [408, 421, 429];
 
-export function majorityOf(count: number): number {
-  return (count >> 1) + 1;
-}
-
 export function isAbsent({ status }: Response): boolean {
   return status === 404 || status === 410;
 }

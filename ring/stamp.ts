@@ -1,22 +1,25 @@
-import type { Platform } from "../platform.ts";
-
 const COUNTER_LIMIT = 10_000;
+
+interface Sources {
+  now(): number;
+  random(): number;
+}
 
 /** Values for `Ringway-Stamp`. They sort as text by time, and one isolate's always rise. */
 export class Stamps {
-  readonly #platform: Platform;
+  readonly #sources: Sources;
   #isolateId = "";
   #lastMs = 0;
   #counter = 0;
 
-  constructor(platform: Platform) {
-    this.#platform = platform;
+  constructor(sources: Sources = { now: () => Date.now(), random: () => Math.random() }) {
+    this.#sources = sources;
   }
 
-  next(): string {
+  next(notBeforeMs = 0): string {
     // Drawn here, because isolates could share the random numbers of their start-up.
-    this.#isolateId ||= digits(Math.floor(this.#platform.random() * 2 ** 32), 16, 8);
-    const now = this.#platform.now();
+    this.#isolateId ||= digits(Math.floor(this.#sources.random() * 2 ** 32), 16, 8);
+    const now = Math.max(this.#sources.now(), notBeforeMs);
     if (now > this.#lastMs || ++this.#counter === COUNTER_LIMIT) {
       this.#lastMs = Math.max(Math.floor(now), this.#lastMs + 1);
       this.#counter = 0;

@@ -46,6 +46,12 @@ export function separateZones(draft: Draft, quotas: Int32Array): boolean {
       if (lastSeenIn[zone] === slot) repeats++;
       lastSeenIn[zone] = slot;
     }
+    // A table that is part of the way to more replicas lists a holder twice.
+    for (let cell = slot + slots; repeats > 0 && cell < cells.length; cell += slots) {
+      if (cells[cell] === vacant || draft.cellOf(slot, cells[cell]!) === cell) continue;
+      draft.put(cell, vacant);
+      repeats--;
+    }
     for (; repeats > zones.repeatsAllowed; repeats--) {
       // The owner stays, since a change of owner is felt by every request.
       let leaving = -1;

@@ -6,6 +6,10 @@ import { sum } from "./shares.ts";
 const SHARDS_MAX = 512;
 const STEPS_MAX = 16;
 
+export function canCrowd({ vacant }: Draft): boolean {
+  return vacant <= SHARDS_MAX;
+}
+
 /**
  * A slot's heir is the shard that failover tries after its owner. By chance, one shard can be heir to many
  * slots of another. This lists the owner's and the heir's cell of each slot that would take an heir past
@@ -13,7 +17,6 @@ const STEPS_MAX = 16;
  */
 export function crowdedCells(draft: Draft, ownersDue: Float64Array, peak: number): number[] {
   const { cells, slots, owned, vacant } = draft;
-  if (vacant > SHARDS_MAX) return [];
   const total = sum(ownersDue);
   const inherited = new Int32Array(vacant * vacant);
   const crowded: number[] = [];

@@ -7,28 +7,18 @@ export interface OwnerTargets extends Band {
   readonly quotas: Int32Array;
 }
 
-/** The cell of the slot's holder that owns the least for its share, of those that `suits`; or -1. */
-export function neediestHolder(
-  { cells, slots, owned }: Draft,
-  slot: number,
-  shares: ArrayLike<number>,
-  suits: (shard: number) => boolean,
-): number {
-  const fullness = (cell: number): number => (owned[cells[cell]!]! + 1) / shares[cells[cell]!]!;
-  let best = -1;
-  for (let cell = slot + slots; cell < cells.length; cell += slots) {
-    if (suits(cells[cell]!) && (best === -1 || fullness(cell) < fullness(best))) best = cell;
-  }
-  return best;
-}
-
-/** Where a slot's owner has gone, a holder that has the data takes its place. */
+/** Where a slot's owner has gone, the surviving holder that owns the least for its quota takes its place. */
 export function promoteSurvivors(draft: Draft, { quotas }: OwnerTargets): void {
+  const { cells, slots, owned, vacant } = draft;
   if (draft.replicas === 1 || draft.before.replicas === 0) return;
-  vacancies(draft, (cell) => {
-    if (cell >= draft.slots) return;
-    const heir = neediestHolder(draft, cell, quotas, (shard) => shard !== draft.vacant);
-    if (heir !== -1) draft.promote(heir);
+  const fullness = (cell: number): number => (owned[cells[cell]!]! + 1) / quotas[cells[cell]!]!;
+  vacancies(draft, (slot) => {
+    if (slot >= slots) return;
+    let heir = slot;
+    for (let cell = slot + slots; cell < cells.length; cell += slots) {
+      if (cells[cell] !== vacant && (heir === slot || fullness(cell) < fullness(heir))) heir = cell;
+    }
+    if (heir !== slot) draft.promote(heir);
   });
 }
 

@@ -1,9 +1,10 @@
 import type { Spec } from "../../spec.ts";
 import type { Layout } from "../layout.ts";
+import type { Tuning } from "../load/tuning.ts";
 import type { Draft } from "./draft.ts";
 import type { OwnerTargets } from "./owners.ts";
 import { apportion, type Band, bandAround, type Claims, copyQuotas, oneWay } from "./quotas.ts";
-import { coverage, scaledTo, weightsOf } from "./shares.ts";
+import { coverage, EPSILON, scaledTo, weightsOf } from "./shares.ts";
 import { zonesOf } from "./zones.ts";
 
 const COPY_TOLERANCE = 0.01;
@@ -22,12 +23,19 @@ interface Due {
   readonly owners: Float64Array;
 }
 
-/** Zones can bend the share of copies, but never the share of owners: any holder can be put first. */
-export function dueOf({ shards, replicas }: Spec, slots: number): Due {
-  const weights = weightsOf(shards);
+/**
+ * Zones can bend the share of copies, but never the share of owners: any holder can be put first.
+ * A tuning scales each shard's weight by how much more or less a rebalance gave it.
+ */
+export function dueOf({ shards, replicas }: Spec, slots: number, tuning?: Tuning): Due {
+  const tuned = new Map(tuning?.shards.map((shard) => [shard[0], shard]));
+  const scaled = (field: 1 | 2): Float64Array =>
+    weightsOf(shards).map((weight, i) => weight * Math.max(EPSILON, tuned.get(shards[i]!.id)?.[field] ?? 1));
+  const owners = scaledTo(slots, scaled(2));
+  if (replicas === 1) return { copies: owners, owners };
   return {
-    copies: coverage(weights, zonesOf(shards, replicas), replicas).map((part) => part * slots),
-    owners: scaledTo(slots, weights),
+    copies: coverage(scaled(1), zonesOf(shards, replicas), replicas).map((part) => part * slots),
+    owners,
   };
 }
 
@@ -39,9 +47,9 @@ export function targetsFor(
   heirs: readonly number[],
 ): Targets {
   const { slots, replicas, random } = draft;
-  const due = dueOf(spec, slots);
+  const due = dueOf(spec, slots, previous?.tuning);
   const comparable = previous !== undefined && !previous.partial && previous.table.replicas === replicas;
-  const dueBefore = comparable ? dueOf(previous.spec, slots) : undefined;
+  const dueBefore = comparable ? dueOf(previous.spec, slots, previous.tuning) : undefined;
   const claims = (exact: Float64Array, band: Band, held: Int32Array, before?: Float64Array): Claims => ({
     due: exact,
     wanted: held.slice(),
@@ -59,7 +67,7 @@ export function targetsFor(
   if (replicas === 1)
     return { copies, owners: { quotas: copies, least: copies, most: copies }, ownersDue: due.owners };
 
-  const ownersDue = withoutDemoted(draft, spec, due.owners, dueBefore?.owners);
+  const ownersDue = withoutDemoted(draft, spec, due.owners);
   const band = bandAround(ownersDue, OWNER_TOLERANCE, slots);
   const ownerClaims = claims(ownersDue, band, draft.owned, dueBefore?.owners);
   // On a tie, the shard that gives up a copy also gives up an owned slot: one move then does for both.
@@ -79,17 +87,13 @@ function renumber({ renumbered, vacant }: Draft, values: Float64Array): Float64A
   return result;
 }
 
-/** A shard that was demoted owns far less than its share. While it is marked down, it is due nothing. */
+/** A shard that was demoted owns far less than its part of the slots that it holds. While down, it is due none. */
 function withoutDemoted(
-  draft: Draft,
+  { owned, held, before, slots }: Draft,
   { shards }: Spec,
   due: Float64Array,
-  dueBefore?: Float64Array,
 ): Float64Array {
-  if (dueBefore === undefined) return due;
-  const before = renumber(draft, dueBefore);
-  const kept = due.map((exact, shard) =>
-    shards[shard]!.down && draft.owned[shard]! + 1 < before[shard]! / 2 ? 0 : exact,
-  );
-  return kept.some((exact) => exact > 0) ? scaledTo(draft.slots, kept) : due;
+  const demoted = (shard: number): boolean => 4 * before.replicas * (owned[shard]! + 1) < held[shard]!;
+  const kept = due.map((exact, shard) => (shards[shard]!.down && demoted(shard) ? 0 : exact));
+  return kept.some((exact) => exact > 0) ? scaledTo(slots, kept) : due;
 }

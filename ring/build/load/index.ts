@@ -1,0 +1,105 @@
+// Evening out load rather than slots. docs/placement.md explains the method.
+import { dequal } from "dequal/lite";
+import { Draft } from "../balanced/draft.ts";
+import { placeBalanced } from "../balanced/index.ts";
+import type { Layout } from "../layout.ts";
+import { SpecError } from "../spec-error.ts";
+import { gatherCooled, spreadKeys, tooHot } from "./hot-keys.ts";
+import { Ledger } from "./ledger.ts";
+import { floorsOf, relieve } from "./relieve.ts";
+import { type Load, resized, type Tally, totalOf } from "./sample.ts";
+import { tuningOf } from "./tuning.ts";
+
+export * from "./sample.ts";
+
+/** The peak to reach on the sample. Fresh traffic will be a little worse. */
+const AIM = 1.02;
+/** A shard counts as overloaded only if chance, at this many standard deviations, cannot explain it. */
+const DEVIATIONS = 4;
+
+export interface RebalanceOptions {
+  /** The most that may move, as a fraction of the slots. */
+  readonly movedMax?: number;
+  /** Nothing moves unless some shard carries more than this, over its fair share. */
+  readonly tolerated?: number;
+}
+
+/** For a rebalance that nobody asked for: it leaves a mild imbalance alone, and takes small steps. */
+export const AUTOMATIC: RebalanceOptions = { movedMax: 0.05, tolerated: 1.07 };
+
+export interface Rebalanced {
+  /** The very layout that was given, if nothing is to change. */
+  readonly layout: Layout;
+  /** The busiest shard's load over its fair share, on the sample. */
+  readonly peakBefore: number;
+  readonly peakAfter: number;
+  /** The hash and the requests of each key that overloads whichever shard has it. Only a pin helps. */
+  readonly unfixable: readonly Tally[];
+}
+
+export interface ShardLoads {
+  /** Requests, by shard index. A shard that is weightless or down has a fair share of 0. */
+  readonly carried: Float64Array;
+  readonly fair: Float64Array;
+  readonly peak: number;
+}
+
+/** Works for every placement. */
+export function shardLoads(layout: Layout, load: Load): ShardLoads {
+  const ledger = new Ledger(layout, load);
+  return { carried: ledger.carried, fair: ledger.fair, peak: ledger.peak() };
+}
+
+/** Throws `SpecError` unless the placement is `balanced`. */
+export function rebalance(layout: Layout, sample: Load, options: RebalanceOptions = {}): Rebalanced {
+  requireBalanced(layout);
+  const { movedMax = 1, tolerated = AIM } = options;
+  const { spec, table } = layout;
+  const load = resized(sample, table.slotBits);
+  const draft = new Draft(spec, table.slotBits, layout);
+  const ledger = new Ledger({ ...layout, table: { ...table, cells: draft.cells } }, load);
+  const peakBefore = ledger.peak();
+  const result = (after: Layout): Rebalanced => ({
+    layout: after,
+    peakBefore,
+    peakAfter: ledger.peak(),
+    unfixable: ledger.overloadingKeys(),
+  });
+  if (ledger.largestFair() === 0 || spec.onUnpinned === "reject") return result(layout);
+
+  // The count of a load is about Poisson, in steps of `grain`. The second term covers its skew at small counts.
+  const grain = load.variance / totalOf(load);
+  const noise = (requests: number): number => DEVIATIONS * Math.sqrt(requests * grain) + DEVIATIONS * grain;
+  const limit = (floor: number): number => Math.max(floor * tolerated, floor * AIM + noise(floor));
+
+  gatherCooled(ledger, noise);
+  const canSpread = spec.mode === "cache" && spec.reads !== "majority";
+  const floors = canSpread ? ledger.fair.map((fair) => fair || Infinity) : floorsOf(ledger);
+  if (floors.some((floor, shard) => ledger.carried[shard]! > limit(floor))) {
+    if (canSpread) spreadKeys(ledger, tooHot(ledger, noise));
+    // To aim closer than one standard deviation would only fit the noise.
+    const aim = Math.max(AIM, 1 + Math.sqrt(grain / ledger.largestFair()));
+    relieve(draft, ledger, aim, Math.floor(movedMax * draft.slots));
+  }
+
+  const spread = [...ledger.spread]
+    .map(([hash, shards]) => ({ hash, shards: shards.map((shard) => spec.shards[shard]!.id) }))
+    .sort((a, b) => a.hash - b.hash);
+  if (draft.touched.length === 0 && dequal(spread, layout.spread)) return result(layout);
+  return result({ ...layout, table: draft.toTable(), spread, tuning: tuningOf(draft, spec, load) });
+}
+
+/** Undoes every rebalance: slots by weight again, and no spread keys. Returns `layout` if it had none. */
+export function evenSlots(layout: Layout): Layout {
+  requireBalanced(layout);
+  const { spec, table, pins, spread, tuning } = layout;
+  if (tuning === undefined && spread.length === 0) return layout;
+  const plain = { spec, table, pins, spread: [] };
+  return { ...plain, ...placeBalanced(spec, { ...plain, partial: true }) };
+}
+
+function requireBalanced({ spec }: Layout): void {
+  if (spec.placement === "balanced") return;
+  const detail = `only "balanced" can be rebalanced by load, since "${spec.placement}" follows from the spec alone`;
+  throw new SpecError([{ pointer: "/placement", detail }]);
+}

@@ -16,12 +16,13 @@ export interface LookupSource {
 
 /** Key → hash → slot → shard index. The router and the library both answer through this. */
 export class Lookup {
-  readonly ring: LookupSource;
-  readonly hash: Hasher;
-  private readonly table: Table;
-  private readonly pins: PinTable | undefined;
-  private readonly spread: SpreadTable | undefined;
-  private readonly rejectsUnpinned: boolean;
+  // Declared only: a field that is never `undefined` first is one that V8 treats as constant.
+  declare readonly ring: LookupSource;
+  declare readonly hash: Hasher;
+  declare private readonly table: Table;
+  declare private readonly pins: PinTable | undefined;
+  declare private readonly spread: SpreadTable | undefined;
+  declare private readonly rejectsUnpinned: boolean;
 
   constructor(ring: LookupSource) {
     const { rules, pins, spread } = ring;

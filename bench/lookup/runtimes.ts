@@ -11,6 +11,7 @@ const { outputFiles } = await build({
   entryPoints: [fileURLToPath(new URL("cell.ts", import.meta.url))],
   bundle: true,
   platform: "node",
+  format: "iife",
   globalName: "cell",
   write: false,
 });

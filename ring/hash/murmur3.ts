@@ -1,40 +1,49 @@
-import * as utf8 from "./utf8.ts";
+import { encode, encoded, SHORT_TEXT, tailWord, words } from "./utf8.ts";
 
-// Constants of this module, which V8 can compile in. An imported name is loaded on every use.
-const { words, encoded, encode, tailWord, SHORT_TEXT } = utf8;
+/** workerd boxes a returned number of more than 31 bits, unless the call is inlined. `digest` is too long for that. */
+const result = new Int32Array(1);
 
-/** MurmurHash3_x86_32 of the key's UTF-8. Most keys are short ASCII, which is hashed as it is read. */
+/** MurmurHash3_x86_32 of the key's UTF-8. */
 export function murmur3(key: string, seed: number): number {
-  const { length } = key;
-  if (length > SHORT_TEXT) return hashEncoded(key, seed);
-  let hash = seed;
-  let i = 0;
-  for (; i + 3 < length; i += 4) {
-    const a = key.charCodeAt(i);
-    const b = key.charCodeAt(i + 1);
-    const c = key.charCodeAt(i + 2);
-    const d = key.charCodeAt(i + 3);
-    if ((a | b | c | d) > 0x7f) return hashEncoded(key, seed);
-    const word = a | (b << 8) | (c << 16) | (d << 24);
-    words[i >> 2] = word;
-    hash = mix(hash, word);
-  }
-  let tail = 0;
-  for (; i < length; i++) {
-    const code = key.charCodeAt(i);
-    if (code > 0x7f) return hashEncoded(key, seed);
-    tail |= code << (i << 3);
-  }
-  words[length >> 2] = tail;
-  encoded.length = length;
-  return finish(hash, tail, length);
+  digest(key, seed);
+  return result[0]!;
 }
 
-function hashEncoded(key: string, seed: number): number {
-  const length = encode(key);
-  let hash = seed;
-  for (let i = 0; i < length >> 2; i++) hash = mix(hash, words[i]!);
-  return finish(hash, tailWord(length), length);
+/** Most keys are short ASCII, which is hashed as it is read. Any other is encoded first. */
+function digest(key: string, seed: number): void {
+  const buffer = words;
+  let { length } = key;
+  let hash = seed | 0;
+  let tail = 0;
+  let codeBits = 0;
+  const isShort = length <= SHORT_TEXT;
+  if (isShort) {
+    let i = 0;
+    for (const end = length & ~3; i < end; i += 4) {
+      const a = key.charCodeAt(i);
+      const b = key.charCodeAt(i + 1);
+      const c = key.charCodeAt(i + 2);
+      const d = key.charCodeAt(i + 3);
+      codeBits |= a | b | c | d;
+      if (codeBits > 0x7f) break;
+      const word = a | (b << 8) | (c << 16) | (d << 24);
+      buffer[i >> 2] = word;
+      hash = mix(hash, word);
+    }
+    for (; i < length && codeBits <= 0x7f; i++) {
+      codeBits = key.charCodeAt(i);
+      tail |= codeBits << (i << 3);
+    }
+    buffer[length >> 2] = tail;
+    encoded.length = length;
+  }
+  if (!isShort || codeBits > 0x7f) {
+    length = encode(key);
+    hash = seed | 0;
+    for (let word = 0; word < length >> 2; word++) hash = mix(hash, buffer[word]!);
+    tail = tailWord(length);
+  }
+  result[0] = finish(hash, tail, length);
 }
 
 function scramble(word: number): number {

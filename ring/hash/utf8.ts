@@ -1,7 +1,7 @@
 import { KEY_BYTES_MAX } from "../limits.ts";
 
-/** Up to this many characters, a loop beats the fixed cost of calling the runtime's encoder. */
-export const SHORT_TEXT = 48;
+/** Up to this many characters a loop beats a call to the encoder, which costs three times as much in workerd. */
+export const SHORT_TEXT = "WebSocketPair" in globalThis ? 112 : 40;
 
 /**
  * One buffer for every key's UTF-8, so that hashing allocates nothing. Each hash leaves its key here, with its

@@ -1,6 +1,6 @@
 // nginx's variables, byte for byte, for rings that must keep its placement. docs/moving-in.md lists them.
 import { RAW_LEAD, rawByte } from "../hash/raw-bytes.ts";
-import type { Part, PartKind } from "./parts.ts";
+import { CLIENT_IP_HEADER, type Part, type PartKind } from "./parts.ts";
 
 const NAME = /^[\w-]+$/;
 
@@ -10,6 +10,10 @@ export const NGINX_PARTS: Readonly<Record<string, PartKind>> = {
   "nginx-args": variable("url", () => (source) => source.address.query.slice(1)),
   "nginx-is-args": variable("url", () => (source) => (source.address.query.length > 1 ? "?" : "")),
   "nginx-scheme": variable("url", () => (source) => source.address.scheme),
+  "nginx-binary-ip": variable(
+    "headers",
+    () => (source) => binaryIp(source.headers.get(CLIENT_IP_HEADER) ?? ""),
+  ),
   "nginx-arg": variable("url", argument, "id"),
   "nginx-cookie": variable("headers", cookie, "session"),
   "nginx-header": variable("headers", (name) => (source) => source.headers.get(name) ?? "", "x-tenant"),
@@ -40,6 +44,16 @@ function decodeEscapes(escapes: string): string {
     // Not UTF-8, which nginx does not mind.
   }
   return escapes.replace(/%(..)/g, (_, digits) => rawByte(Number.parseInt(digits, 16)));
+}
+
+/** 4 or 16 bytes. */
+function binaryIp(ip: string): string {
+  if (!ip.includes(":")) return ip.replace(/(\d+)\.?/g, (_, byte) => rawByte(byte & 255));
+  const [head = [], tail = []] = ip.split("::").map((half) => half.match(/[\da-f]+/gi) ?? []);
+  const groups = Array.from({ length: 8 }, (_, i) => head[i] ?? tail[i - 8 + tail.length] ?? "0");
+  return groups
+    .map((group) => rawByte((Number(`0x${group}`) >> 8) & 255) + rawByte(Number(`0x${group}`) & 255))
+    .join("");
 }
 
 /** The first of that name in any letter case, not decoded. */

@@ -4,7 +4,7 @@ import { ignore } from "./body/pipe.ts";
 import type { Body } from "./body/upload.ts";
 import type { ErrorCode } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
-import { requestFor } from "./outbound.ts";
+import { callShard } from "./outbound.ts";
 import type { Fetcher } from "./platform.ts";
 import type { Target } from "./ring.ts";
 
@@ -57,7 +57,7 @@ export async function attempt(
   if (env.RINGWAY_SECRET) target.token ??= await shardToken(env.RINGWAY_SECRET, ring.view.name, id);
 
   const startedAt = exchange.isSampled ? platform.now() : 0;
-  const outcome = await call(exchange, fetcher, requestFor(exchange, target, body, aborter?.signal), id);
+  const outcome = await outcomeOf(callShard(fetcher, exchange, target, body, aborter?.signal), exchange, id);
   if (exchange.isSampled) exchange.record(id, outcome.response?.status ?? 0, platform.now() - startedAt);
   if (outcome === TIMED_OUT) aborter?.abort();
 
@@ -66,10 +66,9 @@ export async function attempt(
   return outcome;
 }
 
-function call(
+function outcomeOf(
+  call: Promise<Response>,
   { isolate: { platform }, ring }: Exchange,
-  fetcher: Fetcher,
-  request: Request,
   shard: string,
 ): Promise<Outcome> {
   return new Promise((resolve) => {
@@ -78,7 +77,7 @@ function call(
       isLate = true;
       resolve(TIMED_OUT);
     }, ring.rules.timeoutMs);
-    fetcher.fetch(request).then(
+    call.then(
       (response) => {
         platform.clearTimeout(timer);
         const failure = CLOUDFLARE_FAILURES[response.status];

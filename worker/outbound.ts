@@ -1,9 +1,17 @@
 // The request that a shard receives. docs/protocol.md has the headers.
+
+import type { Address } from "../ring/address.ts";
 import { CLIENT_IP_HEADER } from "../ring/key/index.ts";
-import { ROUTE_HEADER, TOKEN_HEADER } from "../ring/protocol.ts";
+import { ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../ring/protocol.ts";
 import type { Body } from "./body/upload.ts";
 import type { Exchange } from "./exchange.ts";
+import type { Fetcher } from "./platform.ts";
 import type { Target } from "./ring.ts";
+
+interface ShardInit extends RequestInit {
+  cf?: object;
+  duplex?: "half";
+}
 
 /**
  * Cloudflare's cache goes by the shard's URL, so it could give one tenant another's file. These are the settings
@@ -21,36 +29,40 @@ export function isLooping(headers: Headers): boolean {
   return (headers.get("via")?.split(VIA).length ?? 0) > ROUTERS_MAX;
 }
 
-export function requestFor(exchange: Exchange, target: Target, body: Body, signal?: AbortSignal): Request {
+/** Calls `fetch` without building a `Request` first, which would copy every header once more. */
+export function callShard(
+  fetcher: Fetcher,
+  exchange: Exchange,
+  target: Target,
+  body: Body,
+  signal?: AbortSignal,
+): Promise<Response> {
   const { address, method } = exchange;
-  let base = target.base;
-  let cf: object | undefined = exchange.mayUseEdgeCache ? undefined : BYPASS_CACHE;
-  if (exchange.ring.rules.preserveHost && canPreserveHost(exchange, target)) {
-    const url = new URL(base);
-    const path = base.slice(url.origin.length);
-    if (target.shard.binding) base = `${url.protocol}//${address.authority}${path}`;
-    else {
-      cf = { ...cf, resolveOverride: url.hostname };
-      base = `${url.protocol}//${address.host}${url.port && `:${url.port}`}${path}`;
-    }
-  }
-
-  const url = base + address.path + address.query;
+  const init: ShardInit = {
+    method,
+    headers: headersFor(exchange, target),
+    redirect: "manual",
+    cf: exchange.mayUseEdgeCache ? undefined : BYPASS_CACHE,
+    signal,
+  };
+  const preservesHost = exchange.ring.rules.preserveHost && canPreserveHost(exchange, target);
+  const url =
+    (preservesHost ? atClientsHost(address, target, init) : target.base) + address.path + address.query;
+  if (body === null) return fetcher.fetch(url, init);
   // A GET may have a body only if it is copied from a request that has one.
-  const request =
-    body !== null && (method === "GET" || method === "HEAD")
-      ? new Request(new Request(url, exchange.request), { redirect: "manual", cf, signal } as RequestInit)
-      : new Request(url, {
-          method,
-          headers: exchange.headers,
-          body,
-          redirect: "manual",
-          cf,
-          signal,
-          duplex: "half",
-        } as RequestInit);
-  rewriteHeaders(request.headers, exchange, target);
-  return request;
+  if (method === "GET" || method === "HEAD") return fetcher.fetch(new Request(url, exchange.request), init);
+  init.body = body;
+  init.duplex = "half";
+  return fetcher.fetch(url, init);
+}
+
+/** `Host` follows the URL, so the URL must name the client's host while something else picks the shard. */
+function atClientsHost(address: Address, { base, shard }: Target, init: ShardInit): string {
+  const { protocol, hostname, port, pathname } = new URL(base);
+  const path = shardBase(pathname);
+  if (shard.binding) return `${protocol}//${address.authority}${path}`;
+  init.cf = { ...init.cf, resolveOverride: hostname };
+  return `${protocol}//${address.host}${port && `:${port}`}${path}`;
 }
 
 /** Elsewhere `resolveOverride` is ignored, and the request would go to whichever host the client named. */
@@ -59,14 +71,16 @@ function canPreserveHost({ address, ring, env }: Exchange, { shard }: Target): b
   return !env.RINGWAY_LOCAL && `.${address.host}`.endsWith(`.${ring.rules.dnsZone}`);
 }
 
-function rewriteHeaders(headers: Headers, exchange: Exchange, target: Target): void {
-  const { address, extraHeaders } = exchange;
-  let clientIp: string | undefined;
-  for (const [name, value] of exchange.headers) {
-    if (name === CLIENT_IP_HEADER) clientIp = value;
+function headersFor(exchange: Exchange, target: Target): Headers {
+  const { address, extraHeaders, headers: received } = exchange;
+  const headers = new Headers(received);
+  let clientIp: string | null = null;
+  // Names alone: most values need never become strings.
+  for (const name of received.keys()) {
+    if (name === CLIENT_IP_HEADER) clientIp = received.get(name);
     if (!NOT_FORWARDED.test(name)) continue;
     headers.delete(name);
-    if (name === "connection") dropNamed(headers, value);
+    if (name === "connection") dropNamed(headers, received.get(name)!);
     // Only a request that has been through a router is marked, so that the rest pay nothing for the loop guard.
     else if (name === ROUTE_HEADER) headers.append("via", VIA);
   }
@@ -79,6 +93,7 @@ function rewriteHeaders(headers: Headers, exchange: Exchange, target: Target): v
     if (extraHeaders[name] === null) headers.delete(name);
     else headers.set(name, extraHeaders[name]!);
   }
+  return headers;
 }
 
 function dropNamed(headers: Headers, connection: string): void {

@@ -2,7 +2,7 @@
 import type { LocalEnv } from "../ring/protocol.ts";
 
 export interface Fetcher {
-  fetch(request: Request): Promise<Response>;
+  fetch(input: string | Request, init: RequestInit): Promise<Response>;
 }
 
 export interface SnapshotStore {
@@ -28,7 +28,7 @@ export interface Platform extends Fetcher {
 }
 
 export const RUNTIME: Platform = {
-  fetch: (request) => fetch(request),
+  fetch: (input, init) => fetch(input, init),
   now: () => Date.now(),
   random: () => Math.random(),
   setTimeout: (callback, ms) => setTimeout(callback, ms),

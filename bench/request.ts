@@ -1,0 +1,127 @@
+// workerd's CPU for one proxied request, and its rate for large bodies. Needs Linux and nginx.
+import { SNAPSHOT_KEY } from "../ring/protocol.ts";
+import { type RingInput, snapshotOf } from "../test/worker/snapshot.ts";
+import { benchBodies } from "./request/bodies.ts";
+import { Load } from "./request/load.ts";
+import { startOrigin } from "./request/origin.ts";
+import { bundle, startWorkerd, worker } from "./request/workerd.ts";
+
+// Rounds are short and alternate, so that whatever else the machine does falls on every Worker alike.
+const ROUNDS = 80;
+const REQUESTS_PER_ROUND = 160;
+const WARM_UP_REQUESTS = 8_000;
+
+const BROWSER_HEADERS = [
+  "accept: text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
+  "accept-encoding: br, gzip",
+  "accept-language: en-GB,en;q=0.9",
+  "user-agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 Chrome/130.0 Safari/537.36",
+  "referer: https://example.com/",
+  "cf-connecting-ip: 192.0.2.1",
+  "cf-ray: 8f1c2d3e4f5a6b7c",
+].join("\r\n");
+
+const start = (method: string, count: number): string =>
+  `${method} /items/tenant-${count} HTTP/1.1\r\nhost: site${count % 100}.example.com\r\n`;
+
+const REQUESTS = {
+  get: (count: number) => `${start("GET", count)}\r\n`,
+  browser: (count: number) =>
+    `${start("GET", count)}${BROWSER_HEADERS}\r\ncookie: prefs=${"x".repeat(2000)}; sid=s${count}\r\n\r\n`,
+  post: (count: number) => `${start("POST", count)}content-length: 1024\r\n\r\n${"x".repeat(1024)}`,
+};
+
+interface Contender {
+  readonly title: string;
+  readonly entry: string;
+  /** Contenders are compared with the first that has the same kind of request. */
+  readonly request: keyof typeof REQUESTS;
+  readonly rings?: Record<string, RingInput>;
+}
+
+function contenders(origin: string): Contender[] {
+  const ring = (count: number, rules: Partial<RingInput> = {}): RingInput => ({
+    mode: "cache",
+    shards: Array.from({ length: count }, (_, i) => ({ id: `s${i}`, url: `${origin}/s${i}` })),
+    ...rules,
+  });
+  const sites = Array.from({ length: 100 }, (_, i) => [
+    `r${i}`,
+    ring(3, { routes: [`site${i}.example.com/*`] }),
+  ]);
+  const bare = { title: "Bare proxy", entry: "bench/request/bare.ts" };
+  const entry = "worker/index.ts";
+  return [
+    { ...bare, request: "get" },
+    { title: "Ringway, 3 shards", entry, request: "get", rings: { r: ring(3) } },
+    { title: "Ringway, 10,000 shards", entry, request: "get", rings: { r: ring(10_000) } },
+    { title: "Ringway, 100 rings", entry, request: "get", rings: Object.fromEntries(sites) },
+    { title: "Hono, hashring and KV", entry: "bench/request/hono-hashring.js", request: "get" },
+    { ...bare, request: "browser" },
+    {
+      title: "Ringway, cookie key",
+      entry,
+      request: "browser",
+      rings: { r: ring(3, { key: ["{cookie:sid}"] }) },
+    },
+    { ...bare, request: "post" },
+    { title: "Ringway", entry, request: "post", rings: { r: ring(3) } },
+  ];
+}
+
+/** Microseconds of CPU per request, for each contender. */
+async function measure(all: Contender[], origin: string, stripCfConnectingIp: boolean): Promise<number[]> {
+  const workers = all.map(async ({ entry }, i) =>
+    worker(`w${i}`, await bundle(entry), {
+      stripCfConnectingIp,
+      bindings: { ORIGIN: origin },
+      kvNamespaces: { RINGWAY_KV: `kv${i}` },
+      compatibilityFlags: entry.endsWith(".js") ? ["nodejs_compat"] : [],
+    }),
+  );
+  const { miniflare, cpuMs } = await startWorkerd(await Promise.all(workers));
+  const loads: Load[] = [];
+  try {
+    for (const [i, { rings, request }] of all.entries()) {
+      const kv = await miniflare.getKVNamespace("RINGWAY_KV", `w${i}`);
+      await (rings ? kv.put(SNAPSHOT_KEY, await snapshotOf(rings)) : kv.put("members", '["a","b","c"]'));
+      const load = new Load(await miniflare.unsafeGetDirectURL(`w${i}`), REQUESTS[request]);
+      await load.send(WARM_UP_REQUESTS);
+      load.close();
+    }
+    for (const [i, { request }] of all.entries()) {
+      loads.push(new Load(await miniflare.unsafeGetDirectURL(`w${i}`), REQUESTS[request]));
+    }
+    const totalsMs = all.map(() => 0);
+    for (let round = 0; round < ROUNDS; round++) {
+      for (const [i, load] of loads.entries()) {
+        const beforeMs = cpuMs();
+        await load.send(REQUESTS_PER_ROUND);
+        totalsMs[i]! += cpuMs() - beforeMs;
+      }
+    }
+    return totalsMs.map((ms) => (1000 * ms) / (ROUNDS * REQUESTS_PER_ROUND));
+  } finally {
+    for (const load of loads) load.close();
+    await miniflare.dispose();
+  }
+}
+
+export default async function benchRequest(): Promise<void> {
+  const origin = await startOrigin();
+  try {
+    const all = contenders(origin.url);
+    // miniflare sends every `fetch` through a Worker of its own, unless told not to. That adds to both sides of a ratio.
+    const runs = [await measure(all, origin.url, true), await measure(all, origin.url, false)];
+    console.log("| Request | Worker | µs, miniflare's defaults | ÷ bare | µs, no outbound Worker | ÷ bare |");
+    console.log("| --- | --- | --- | --- | --- | --- |");
+    for (const [i, { title, request }] of all.entries()) {
+      const bare = all.findIndex((other) => other.request === request);
+      const cells = runs.map((us) => `${us[i]!.toFixed(0)} | ${(us[i]! / us[bare]!).toFixed(2)}`);
+      console.log(`| ${request} | ${title} | ${cells.join(" | ")} |`);
+    }
+  } finally {
+    await origin.stop();
+  }
+  await benchBodies();
+}

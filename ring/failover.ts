@@ -5,6 +5,9 @@ import { holdersOf, slotCount, type Table } from "./table.ts";
 
 /** nginx stops hashing, and takes servers in turn, after this many picks that it could not use. */
 const NGINX_MISSES_MAX = 20;
+/** A ring can have a million points, so a walk ends once it has met nearly every shard. */
+const ARC_STEPS_MIN = 2048;
+const ARC_STEPS_PER_SHARD = 6;
 /** Without `consistent`, nginx uses 15 bits of the hash. */
 export const NGINX_MODULO_VALUES = 0x8000;
 
@@ -33,12 +36,13 @@ function* candidates(lookup: Lookup, key: string, hash: number, slot: number): G
   const { table, flags, rules } = lookup.ring;
   if (table.points) {
     const slots = slotCount(table);
-    for (let step = 0; step < slots; step++) yield table.cells[(slot + step) % slots]!;
+    const steps = Math.min(slots, ARC_STEPS_MIN + ARC_STEPS_PER_SHARD * flags.length);
+    for (let step = 0; step < steps; step++) yield table.cells[(slot + step) % slots]!;
   } else {
     if (rules.placement === "nginx-modulo" && key !== "") yield* nginxRehashes(lookup, key, hash);
     yield* probe(table, slot);
   }
-  // A shard can be too light to own any slot.
+  // A shard can be too light for a walk to meet.
   yield* flags.keys();
 }
 

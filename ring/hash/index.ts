@@ -1,4 +1,3 @@
-import { hexToBytes } from "@noble/hashes/utils";
 import type { HashName, Seed } from "../spec.ts";
 import { crc32 } from "./crc32.ts";
 import { md5 } from "./md5.ts";
@@ -16,7 +15,9 @@ export function hasher(name: HashName, seed: Seed): Hasher {
       return (key) => murmur3(key, start);
     }
     case "siphash": {
-      const secret = new Int32Array(hexToBytes(seed as string).buffer);
+      // A library's hex decoder would add more to the router than SipHash does.
+      const bytes = Uint8Array.from((seed as string).match(/../g)!, (digits) => Number(`0x${digits}`));
+      const secret = new Int32Array(bytes.buffer);
       return (key) => siphash(key, secret);
     }
     case "crc32":

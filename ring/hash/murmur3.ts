@@ -57,8 +57,12 @@ export function mix(hash: number, word: number): number {
 }
 
 export function finish(state: number, tail: number, length: number): number {
-  let hash = state ^ scramble(tail) ^ length;
-  hash = Math.imul(hash ^ (hash >>> 16), 0x85ebca6b);
+  return avalanche(state ^ scramble(tail) ^ length);
+}
+
+/** The finalizer, in which each bit of `value` affects every bit of the result. */
+export function avalanche(value: number): number {
+  let hash = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
   hash = Math.imul(hash ^ (hash >>> 13), 0xc2b2ae35);
   return hash ^ (hash >>> 16);
 }

@@ -92,7 +92,7 @@ describe("rendezvous", () => {
   });
 
   test.each([1, 3])("gives the same table after any history, with %i replicas", (replicas) => {
-    let ring;
+    let ring = cacheRing(fleet(3), { slotBits: 12 });
     for (const shards of [
       weighted(5),
       weighted(12),

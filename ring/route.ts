@@ -18,43 +18,37 @@ const PATTERN_CHARS_MAX = 1024;
 /** Stands in for a host that a pattern leaves open, and matches no pattern's own. */
 const ANY_LABEL = "-";
 
-function parseRoute(pattern: string): Route | string {
+/** Why the pattern is invalid. All else in this file expects a valid one. */
+export function routeError(pattern: string): string | undefined {
   if (pattern.length > PATTERN_CHARS_MAX) return `a route has at most ${PATTERN_CHARS_MAX} characters`;
   if (/[?#]/.test(pattern)) return "a route cannot have a query or a fragment";
   if (/[\s\\]/.test(pattern)) return "a route cannot have white space or a backslash";
   const match = PATTERN.exec(pattern);
   if (!match) return "a route may have * only at the start of its host and at the end of its path";
-  const [, scheme = "", wildcard = "", name = "", path, star] = match;
+  const [, , wildcard, name = "", path, star = ""] = match;
   if (path === undefined && (star || name === ""))
     return `a route needs a host and a path, as in "${name || "*"}/*"`;
-  if (name === "" && wildcard !== "*")
-    return `a route starts with a host, or with * for any: "*${path}${star ?? ""}"`;
+  if (name === "")
+    return wildcard === "*" ? undefined : `a route starts with a host, or with * for any: "*${path}${star}"`;
   if (/:\d*$|@/.test(name)) return "a route's host has no port or user, and its scheme is http or https";
-  const host = name === "" ? "" : hostOf(name);
-  if (host === undefined) return `"${name}" is not a host name`;
-  return { scheme: scheme.toLowerCase(), wildcard, host, path: pathOf(path ?? "/"), isPrefix: Boolean(star) };
+  return URL.canParse(`http://${name}/`) && HOST.test(hostOf(name))
+    ? undefined
+    : `"${name}" is not a host name`;
 }
 
-function hostOf(name: string): string | undefined {
-  if (HOST.test(name)) return name.toLowerCase();
-  const host = URL.canParse(`http://${name}/`) ? parseAddress(`http://${name}/`).host : "";
-  return HOST.test(host) ? host : undefined;
+function routeOf(pattern: string): Route {
+  const [, scheme = "", wildcard = "", name, path = "/", star] = PATTERN.exec(pattern)!;
+  const host = name ? hostOf(name) : "";
+  return { scheme: scheme.toLowerCase(), wildcard, host, path: pathOf(path), isPrefix: Boolean(star) };
+}
+
+function hostOf(name: string): string {
+  return parseAddress(`http://${name}/`).host;
 }
 
 /** Escapes a path as a client would. The last character keeps a prefix such as `/.` from being resolved. */
 function pathOf(path: string): string {
   return /^[\w/-]*$/.test(path) ? path : new URL(`http://host${path}x`).pathname.slice(0, -1);
-}
-
-function routeOf(pattern: string): Route {
-  const route = parseRoute(pattern);
-  if (typeof route === "string") throw new TypeError(route);
-  return route;
-}
-
-export function routeError(pattern: string): string | undefined {
-  const route = parseRoute(pattern);
-  return typeof route === "string" ? route : undefined;
 }
 
 /** The same text for every spelling of one pattern. */

@@ -1,5 +1,4 @@
 // A request for every shard, such as a purge.
-import pLimit from "p-limit";
 import { sameDigest, sha256Hex } from "../ring/digest.ts";
 import { attempt, discard } from "./attempt.ts";
 import type { Body } from "./body/upload.ts";
@@ -31,9 +30,12 @@ export async function broadcast(exchange: Exchange): Promise<Response> {
   // The token is the router's business, and an answer from a cache would prove nothing.
   exchange.extraHeaders = { authorization: null };
   exchange.mayUseEdgeCache = false;
-  const results = await pLimit(CONNECTIONS_MAX).map(ring.view.flags.keys(), (index) =>
-    sendTo(exchange, index, body),
-  );
+  const results: Result[] = [];
+  const indexes = ring.view.flags.keys();
+  const connections = Array.from({ length: CONNECTIONS_MAX }, async () => {
+    for (const index of indexes) results[index] = await sendTo(exchange, index, body);
+  });
+  await Promise.all(connections);
   const missed = results.filter(({ status = 0 }) => status < 200 || status > 299).map(({ shard }) => shard);
   return missed.length > 0
     ? refuse("broadcast_incomplete", { missed, results })

@@ -30,7 +30,7 @@ const ERRORS = {
 
 export type ErrorCode = keyof typeof ERRORS;
 
-/** One of the router's own errors. `members` add to the body, or replace its `detail`. */
+/** One of the router's own errors. `members` add to the body. */
 export function refuse(code: ErrorCode, members?: object): Response {
   const [status, error, detail] = ERRORS[code];
   const headers = new Headers({

@@ -6,7 +6,7 @@ import type { Exchange } from "./exchange.ts";
 /** Fills in the exchange's key, hash and slot. Gives the shard to try first, or the reason that there is none. */
 export function place(exchange: Exchange, key: Key): number | Response {
   if (key === undefined) return placeMissing(exchange);
-  if (typeof key !== "string") return refuse(key.code, { detail: key.detail });
+  if (typeof key !== "string") return refuse(key.code);
   const { lookup, view } = exchange.ring;
   const hash = lookup.hash(key);
   const slot = lookup.slot(hash);

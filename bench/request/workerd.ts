@@ -16,8 +16,13 @@ export async function bundle(entry: string): Promise<string> {
     minify: true,
     format: "esm",
     write: false,
-    alias: { crypto: "node:crypto" },
-    external: ["node:*", "*.bin"],
+    external: ["crypto", "*.bin"],
+    // hashring calls `require("crypto")`, which a module has no `require` for.
+    banner: {
+      js: entry.endsWith(".js")
+        ? 'import nodeCrypto from "node:crypto"; const require = () => nodeCrypto;'
+        : "",
+    },
   });
   return outputFiles[0]!.text;
 }

@@ -15,47 +15,23 @@ export interface KeyedRequest extends KeySource {
 export type KeyReader = (request: KeyedRequest) => Key | Promise<Key>;
 
 type KeyRules = Pick<Rules, "key" | "mode" | "keyBodyBytes">;
-type Piece = string | { readonly kind: PartKind; readonly argument: string };
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder();
+const PART = /\{([^{}:]*)(?::([^{}]*))?\}/g;
 
-function parseTemplate(template: string): Piece[] | string {
-  const pieces: Piece[] = [];
-  // Splitting on a group puts literals at even places and the insides of braces at odd ones.
-  for (const [place, text] of template.split(/\{([^{}]*)\}/).entries()) {
-    if (place % 2 === 0) {
-      if (/[{}]/.test(text)) return "a brace has no partner";
-      if (text) pieces.push(text);
-      continue;
-    }
-    const [name = "", argument] = text.split(/:(.*)/s);
-    if (!Object.hasOwn(PARTS, name))
-      return `{${text}} is not one of the key parts: ${Object.keys(PARTS).join(", ")}`;
-    const kind = PARTS[name]!;
-    if (kind.argument ? !kind.argument.pattern.test(argument ?? "") : argument !== undefined) {
-      return `write {${text}} like {${name}${kind.argument ? `:${kind.argument.example}` : ""}}`;
-    }
-    pieces.push({ kind, argument: argument ?? "" });
-  }
-  return pieces;
-}
-
-function piecesOf(template: string): Piece[] {
-  const pieces = parseTemplate(template);
-  if (typeof pieces === "string") throw new TypeError(pieces);
-  return pieces;
-}
-
-function sourcesOf(template: string): PartKind["reads"][] {
-  return piecesOf(template).flatMap((piece) => (typeof piece === "string" ? [] : piece.kind.reads));
-}
-
-/** Only a template that follows another, `isFallback`, may be plain text. */
+/** Why the template is invalid. Only one that follows another, `isFallback`, may be plain text. */
 export function templateError(template: string, isFallback = false): string | undefined {
-  const pieces = parseTemplate(template);
-  if (typeof pieces === "string") return pieces;
-  if (pieces.length === 0) return "a key template cannot be empty";
+  if (template === "") return "a key template cannot be empty";
+  if (/[{}]/.test(template.replace(PART, ""))) return "a brace has no partner";
+  for (const [text, name = "", argument] of template.matchAll(PART)) {
+    if (!Object.hasOwn(PARTS, name))
+      return `${text} is not one of the key parts: ${Object.keys(PARTS).join(", ")}`;
+    const expected = PARTS[name]!.argument;
+    if (expected ? !expected.pattern.test(argument ?? "") : argument !== undefined) {
+      return `write ${text} like {${name}${expected ? `:${expected.example}` : ""}}`;
+    }
+  }
   if (isFallback || sourcesOf(template).length > 0) return undefined;
   return "with no part such as {path} or {header:NAME}, every request would go to one shard";
 }
@@ -64,14 +40,27 @@ export function readsUrlOnly(template: string): boolean {
   return sourcesOf(template).every((source) => source === "url");
 }
 
-function compilePiece(piece: Piece, strict: boolean): Part {
-  if (typeof piece === "string") return () => piece;
-  const part = piece.kind.compile(piece.argument, strict);
-  return piece.kind.mayBeEmpty ? part : (source, json) => part(source, json) || undefined;
+function sourcesOf(template: string): PartKind["reads"][] {
+  return Array.from(template.matchAll(PART), ([, name]) => PARTS[name!]!.reads);
+}
+
+function compileParts(template: string, strict: boolean): Part[] {
+  const parts: Part[] = [];
+  // Literal text, a part's name and its argument come in turn.
+  const pieces = template.split(PART);
+  for (let i = 0; i < pieces.length; i += 3) {
+    const [literal, name, argument = ""] = pieces.slice(i);
+    if (literal) parts.push(() => literal);
+    if (name === undefined) break;
+    const { compile, mayBeEmpty } = PARTS[name]!;
+    const part = compile(argument, strict);
+    parts.push(mayBeEmpty ? part : (source, json) => part(source, json) || undefined);
+  }
+  return parts;
 }
 
 function compileTemplate(template: string, strict: boolean): Part {
-  const parts = piecesOf(template).map((piece) => compilePiece(piece, strict));
+  const parts = compileParts(template, strict);
   return (source, json) => {
     let key = "";
     for (const part of parts) {
@@ -86,7 +75,7 @@ function compileTemplate(template: string, strict: boolean): Part {
 export function checkedKey(key: string): Key {
   // A UTF-16 unit is at most three bytes, so short keys need no encoding.
   if (key.length * 3 <= KEY_BYTES_MAX || encoder.encode(key).length <= KEY_BYTES_MAX) return key || undefined;
-  return { code: "key_too_long", detail: `The key is over the limit of ${KEY_BYTES_MAX} bytes.` };
+  return { code: "key_too_long" };
 }
 
 function firstKey(templates: readonly Part[], source: KeySource, json?: unknown): Key {

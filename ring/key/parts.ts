@@ -4,7 +4,6 @@ import { NGINX_PARTS } from "./nginx.ts";
 /** A request from which no key can safely be taken. */
 export interface KeyProblem {
   readonly code: "ambiguous_key" | "malformed_key" | "key_too_long";
-  readonly detail: string;
 }
 
 /** `undefined` when the key is missing. */
@@ -28,6 +27,9 @@ export interface PartKind {
 }
 
 export const CLIENT_IP_HEADER = "cf-connecting-ip";
+
+const MALFORMED: KeyProblem = { code: "malformed_key" };
+const AMBIGUOUS: KeyProblem = { code: "ambiguous_key" };
 
 const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 const NAME = /^.+$/s;
@@ -54,7 +56,7 @@ function segment(position: string, strict: boolean): Part {
     if (start === 0) return undefined;
     const end = path.indexOf("/", start);
     const text = end < 0 ? path.slice(start) : path.slice(start, end);
-    return percentDecoded(text) ?? (strict ? malformed(`Segment ${position} of the path`) : text);
+    return percentDecoded(text) ?? (strict ? MALFORMED : text);
   };
 }
 
@@ -67,8 +69,8 @@ function query(name: string, strict: boolean): Part {
       const text = equals < 0 ? "" : field.slice(equals + 1);
       const value = formDecoded(text);
       if (!strict) return value ?? text;
-      if (value === undefined) return malformed(`The query parameter ${name}`);
-      if (found !== undefined && found !== value) return ambiguous(`The query parameter ${name}`);
+      if (value === undefined) return MALFORMED;
+      if (found !== undefined && found !== value) return AMBIGUOUS;
       found = value;
     }
     return found;
@@ -91,7 +93,7 @@ function cookie(name: string, strict: boolean): Part {
       if (equals > 0 && pair.slice(0, equals).trim() === name) {
         const value = pair.slice(equals + 1).trim();
         if (!strict) return value;
-        if (found !== undefined && found !== value) return ambiguous(`The cookie ${name}`);
+        if (found !== undefined && found !== value) return AMBIGUOUS;
         found = value;
       }
       at = semicolon < 0 ? -1 : cookies.indexOf(name, semicolon);
@@ -127,12 +129,4 @@ function percentDecoded(text: string): string | undefined {
   } catch {
     return undefined;
   }
-}
-
-function malformed(what: string): KeyProblem {
-  return { code: "malformed_key", detail: `${what} is not percent-encoded UTF-8.` };
-}
-
-function ambiguous(what: string): KeyProblem {
-  return { code: "ambiguous_key", detail: `${what} has more than one value.` };
 }

@@ -1,0 +1,76 @@
+import type { Tenure } from "../ring/handoff.ts";
+import { HOLDERS_HEADER, MOVED_HEADER, ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../ring/protocol.ts";
+import { Refusal } from "./refusal.ts";
+import { movedHeader, type Route, routeHeader } from "./route.ts";
+import { PEER_HEADER, type Shard } from "./shard.ts";
+
+/** Each hop leads to a later holder, so only a router this many changes behind meets the limit. */
+const HOPS_MAX = 8;
+
+/** This shard's token is no business of its peer's; the rest describe one connection. */
+const NOT_FORWARDED = [
+  TOKEN_HEADER,
+  HOLDERS_HEADER,
+  "host",
+  "connection",
+  "keep-alive",
+  "transfer-encoding",
+  "expect",
+];
+
+/** No work was done. The router may try `holder`. */
+export function misdirected(version: number, holder?: string): Response {
+  const response = new Refusal(421, "not_the_holder", "this shard does not hold the key").response();
+  response.headers.set(MOVED_HEADER, movedHeader(version, holder));
+  return response;
+}
+
+export function withMoved(response: Response, moved: string): Response {
+  const copy = new Response(response.body, response);
+  copy.headers.set(MOVED_HEADER, moved);
+  return copy;
+}
+
+export async function forward(
+  shard: Shard,
+  request: Request,
+  route: Route,
+  tenure: Tenure,
+  to: string,
+): Promise<Response> {
+  const peer = shard.ledger.peers.get(to);
+  // Standard `fetch` cannot pass on an upgrade.
+  if (!peer || route.hops >= HOPS_MAX || request.headers.has("upgrade"))
+    return misdirected(tenure.version, to);
+
+  const headers = new Headers(request.headers);
+  for (const name of NOT_FORWARDED) headers.delete(name);
+  headers.set(ROUTE_HEADER, routeHeader(route, to));
+  headers.set(PEER_HEADER, shard.credentials(peer, { hops: route.hops + 1, stale: route.stale }));
+  // Node's `fetch` would decode the body and keep the header that calls it encoded.
+  headers.set("accept-encoding", "identity");
+  const { method } = request;
+  const body = method === "GET" || method === "HEAD" ? null : request.body;
+  const init = { method, headers, body, redirect: "manual", duplex: "half" } as const;
+  try {
+    const response = await shard.send(new Request(shardBase(peer.url) + pathOf(shard, request), init), to);
+    // The shard that answered in the end has the last word.
+    return response.headers.has(MOVED_HEADER)
+      ? response
+      : withMoved(response, movedHeader(tenure.version, to));
+  } catch {
+    const failure = new Refusal(
+      502,
+      "holder_unreachable",
+      "the key's holder did not answer; it may have done the work",
+    );
+    return withMoved(failure.response(), movedHeader(tenure.version, to));
+  }
+}
+
+/** The client's path, without the base path of this shard's own URL. */
+function pathOf(shard: Shard, request: Request): string {
+  const { pathname, search } = new URL(request.url);
+  const base = shardBase(new URL(shard.ledger.profile.directory!.url).pathname);
+  return (pathname.startsWith(`${base}/`) ? pathname.slice(base.length) : pathname) + search;
+}

@@ -1,0 +1,80 @@
+// How an enrolment and a commit change a shard's ledger.
+import type { Batch, Enrolment, Pin, Span, Tenure, Transfer } from "../ring/handoff.ts";
+import type { Ledger, RangeEdit, Terms, Update } from "./ledger.ts";
+import { Scope, spanOf } from "./scope.ts";
+
+/** An older holder than these is refused, and the router then asks this shard itself. */
+const CALLERS_MAX = 8;
+
+/** The shard holds what the enrolment lists and nothing else. It still forwards what it gave away. */
+export function enrolled(ledger: Ledger, self: string, enrolment: Enrolment, keepsPast: boolean): Update {
+  const { version, groups } = enrolment;
+  const lose = (old: Tenure): Tenure =>
+    old.holders.includes(self) ? { ...old, holders: [], callers: callersOf(old, old.holders) } : old;
+  const ranges: RangeEdit[] = [];
+  for (const { holders, ranges: bounds } of groups) {
+    const change = (old?: Terms): Terms => ({
+      holders,
+      version,
+      batch: old?.batch,
+      since: version,
+      callers: callersOf(old, []),
+    });
+    for (let i = 0; i < bounds.length; i += 2)
+      ranges.push({ start: bounds[i]!, end: bounds[i + 1]!, change });
+  }
+  const held = new Scope(ranges);
+  const pins = new Map<string, Tenure | null>();
+  for (const [key, old] of ledger.pins) {
+    pins.set(key, keepsPast && !held.has({ hash: old.start, key }) ? lose(old) : null);
+  }
+  for (const pin of enrolment.pins) pins.set(pin.key, pinned(pin, version, ledger.pins.get(pin.key)));
+  return { everyRange: (old) => (keepsPast ? [lose(old)] : []), ranges, pins };
+}
+
+export function committed(ledger: Ledger, self: string, batch: Batch, version: number): Update {
+  const ranges: RangeEdit[] = [];
+  const pins = new Map<string, Tenure | null>();
+  const gained: Span[] = [];
+  for (const transfer of batch.transfers) {
+    const change = (old?: Terms): Terms => ({ ...moved(self, transfer, version, old), batch: batch.id });
+    for (const span of transfer.spans) {
+      const { start, end, key } = span;
+      if (key === undefined) {
+        ranges.push({ start, end, change });
+        if (!transfer.from.includes(self)) gained.push(span);
+      } else if (batch.unpins && transfer.to.includes(self)) {
+        // The key is part of its range again. That takes a note of its former holder, who will forward.
+        pins.set(key, null);
+        if (!ranges.some((edit) => edit.start === start)) ranges.push({ start, end, change });
+      } else pins.set(key, { ...change(ledger.tenureOf({ hash: start, key })), ...span });
+    }
+  }
+  // A holder of a range knows exactly which of its keys are pinned.
+  const scope = new Scope(gained);
+  for (const [key, { start: hash, holders }] of gained.length > 0 ? ledger.pins : []) {
+    if (!holders.includes(self) && scope.has({ hash, key })) pins.set(key, null);
+  }
+  for (const pin of batch.pins)
+    if (pin.holder !== self && scope.has(pin)) pins.set(pin.key, pinned(pin, version));
+  return { ranges, pins };
+}
+
+function moved(self: string, { from, to, reseats }: Transfer, version: number, old?: Terms): Terms {
+  const keepsSeat = from.includes(self) && !reseats;
+  return {
+    holders: to,
+    version,
+    since: keepsSeat ? old!.since : version,
+    successor: to.includes(self) ? undefined : (to.find((id) => !from.includes(id)) ?? to[0]),
+    callers: callersOf(old, from),
+  };
+}
+
+function pinned(pin: Pin, version: number, old?: Terms): Tenure {
+  return { ...spanOf(pin), holders: [pin.holder], version, since: version, callers: callersOf(old, []) };
+}
+
+function callersOf(old: Terms | undefined, latest: readonly string[]): string[] {
+  return [...new Set([...latest, ...(old?.callers ?? [])])].slice(0, CALLERS_MAX);
+}

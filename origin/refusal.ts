@@ -1,0 +1,22 @@
+/** The kit's own "no". Whatever was asked has not been done. */
+export class Refusal extends Error {
+  readonly status: number;
+  readonly code: string;
+
+  constructor(status: number, code: string, detail: string) {
+    super(detail);
+    this.status = status;
+    this.code = code;
+  }
+
+  response(): Response {
+    const { status, code, message: detail } = this;
+    const headers = new Headers({ "content-type": "application/problem+json" });
+    if (status === 503) headers.set("retry-after", "1");
+    return new Response(JSON.stringify({ status, code, detail }), { status, headers });
+  }
+}
+
+export function conflict(code: string, detail: string): Refusal {
+  return new Refusal(409, code, detail);
+}

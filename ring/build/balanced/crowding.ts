@@ -1,6 +1,6 @@
 import { strideOf } from "../../probe.ts";
 import type { Draft } from "./draft.ts";
-import { sum } from "./shares.ts";
+import type { Targets } from "./targets.ts";
 
 /** With more shards than this, chance alone spreads a dead shard's slots thinly enough. */
 const SHARDS_MAX = 512;
@@ -15,9 +15,8 @@ export function canCrowd({ vacant }: Draft): boolean {
  * slots of another. This lists the owner's and the heir's cell of each slot that would take an heir past
  * `peak` times its share if the owner died.
  */
-export function crowdedCells(draft: Draft, ownersDue: Float64Array, peak: number): number[] {
-  const { cells, slots, owned, vacant } = draft;
-  const total = sum(ownersDue);
+export function crowdedCells(draft: Draft, { owners, ownersDue }: Targets, peak: number): number[] {
+  const { cells, slots, vacant } = draft;
   const inherited = new Int32Array(vacant * vacant);
   const crowded: number[] = [];
   const order = draft.random.slotOrder(draft.slotBits);
@@ -31,9 +30,9 @@ export function crowdedCells(draft: Draft, ownersDue: Float64Array, peak: number
       if (owner === vacant || heir === vacant || owner === heir) continue;
       if ((draft.wasTouched(slot) || draft.wasTouched(draft.slotOf(heirCell))) !== touched) continue;
       const due = ownersDue[heir]!;
-      const limit = (peak * due * total) / (total - ownersDue[owner]!);
+      const limit = (peak * due * slots) / (slots - ownersDue[owner]!);
       const count = ++inherited[owner * vacant + heir]!;
-      if (count > 1 && Math.min(owned[heir]!, due * 1.02) + count > limit) crowded.push(slot, heirCell);
+      if (count > 1 && owners.most[heir]! + count > limit) crowded.push(slot, heirCell);
     }
   }
   return crowded;

@@ -1,16 +1,16 @@
 import type { Spec } from "../../spec.ts";
 import type { Layout } from "../layout.ts";
-import { heirsOfVacancies, moveDirectly, separateZones } from "./copies.ts";
+import { heirsOfVacancies, moveDirectly, separateZones, vacancies } from "./copies.ts";
 import { canCrowd, crowdedCells } from "./crowding.ts";
 import type { Draft } from "./draft.ts";
-import { balanceOwners, promoteSurvivors } from "./owners.ts";
+import { balanceOwners, promoteSurvivor } from "./owners.ts";
 import { reconsiderDropped, reroute } from "./reroute.ts";
 import { type Targets, targetsFor } from "./targets.ts";
 
 /** Slots that would take a survivor past this much of its share, were their owner dead, are given up first. */
-const CROWDED_PEAK = 1.025;
+const CROWDED_PEAK = 1.035;
 /** Past this much, the moves that caused it are drawn again. */
-const REDRAW_PEAK = 1.04;
+const REDRAW_PEAK = 1.045;
 const REDRAWS_MAX = 6;
 
 /** Brings a draft, which starts as the previous table, to the shares that `spec` asks for. */
@@ -19,7 +19,8 @@ export function edit(draft: Draft, spec: Spec, previous: Layout | undefined): vo
   const targets = targetsFor(draft, spec, previous, heirs);
 
   const dropped = separateZones(draft, targets.copies) || draft.before.replicas > draft.replicas;
-  promoteSurvivors(draft, targets.owners);
+  if (draft.before.replicas > 1)
+    vacancies(draft, (cell) => promoteSurvivor(draft, draft.slotOf(cell), targets.owners));
   if (dropped) reconsiderDropped(draft, targets.copies);
   const heldAtStart = draft.held.slice();
   const cellsAtStart = canCrowd(draft) ? draft.cells.slice() : undefined;
@@ -27,12 +28,7 @@ export function edit(draft: Draft, spec: Spec, previous: Layout | undefined): vo
   slots.forEach((slot, i) => {
     if (draft.held[heirs[i]!]! < targets.copies[heirs[i]!]!) draft.put(slot, heirs[i]!);
   });
-  settle(
-    draft,
-    targets,
-    heldAtStart,
-    cellsAtStart ? crowdedCells(draft, targets.ownersDue, CROWDED_PEAK) : [],
-  );
+  settle(draft, targets, heldAtStart, cellsAtStart ? crowdedCells(draft, targets, CROWDED_PEAK) : []);
   for (
     let round = 0;
     cellsAtStart && round < REDRAWS_MAX && undoCrowded(draft, targets, cellsAtStart);
@@ -56,9 +52,9 @@ function settle(
 }
 
 /** Takes back the moves in crowded slots, and as many others for them to trade with. False if there are none. */
-function undoCrowded(draft: Draft, { ownersDue }: Targets, cellsAtStart: Uint16Array): boolean {
+function undoCrowded(draft: Draft, targets: Targets, cellsAtStart: Uint16Array): boolean {
   const { touched, random, slots } = draft;
-  const crowded = crowdedCells(draft, ownersDue, REDRAW_PEAK)
+  const crowded = crowdedCells(draft, targets, REDRAW_PEAK)
     .map((cell) => draft.slotOf(cell))
     .filter((slot) => draft.wasTouched(slot));
   for (const slot of crowded.flatMap((slot) => [slot, touched[random.below(touched.length)]!])) {

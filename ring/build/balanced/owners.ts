@@ -1,5 +1,4 @@
 import { type Exchange, NOBODY, passAlongChains } from "./chains.ts";
-import { vacancies } from "./copies.ts";
 import type { Draft } from "./draft.ts";
 import type { Band } from "./quotas.ts";
 
@@ -7,27 +6,26 @@ export interface OwnerTargets extends Band {
   readonly quotas: Int32Array;
 }
 
-/** Where a slot's owner has gone, the surviving holder that owns the least for its quota takes its place. */
-export function promoteSurvivors(draft: Draft, { quotas }: OwnerTargets): void {
-  const { cells, slots, owned, vacant } = draft;
-  if (draft.replicas === 1 || draft.before.replicas === 0) return;
+/** If the slot's owner has gone, the surviving holder that owns the least for its quota takes its place. */
+export function promoteSurvivor(draft: Draft, slot: number, { quotas }: OwnerTargets): void {
+  const { cells, slots, owned } = draft;
+  if (draft.holderBefore(slot, 0) !== draft.vacant || draft.heldBefore(slot, cells[slot]!)) return;
   const fullness = (cell: number): number => (owned[cells[cell]!]! + 1) / quotas[cells[cell]!]!;
-  vacancies(draft, (slot) => {
-    if (slot >= slots) return;
-    let heir = slot;
-    for (let cell = slot + slots; cell < cells.length; cell += slots) {
-      if (cells[cell] !== vacant && (heir === slot || fullness(cell) < fullness(heir))) heir = cell;
-    }
-    if (heir !== slot) draft.promote(heir);
-  });
+  let heir = slot;
+  for (let cell = slot + slots; cell < cells.length; cell += slots) {
+    if (draft.heldBefore(slot, cells[cell]!) && (heir === slot || fullness(cell) < fullness(heir)))
+      heir = cell;
+  }
+  if (heir !== slot) draft.promote(heir);
 }
 
 /**
  * Evens out ownership by reordering holders. Slots whose owner changes anyway are used to the full;
  * another slot changes owner only to bring a shard back inside its band.
  */
-export function balanceOwners(draft: Draft, { quotas, least, most }: OwnerTargets): void {
+export function balanceOwners(draft: Draft, targets: OwnerTargets): void {
   if (draft.replicas === 1) return;
+  const { quotas, least, most } = targets;
   const { cells, slots, owned, touched, vacant } = draft;
   const order = draft.random.slotOrder(draft.slotBits);
   const hasNewOwner = (slot: number): boolean => cells[slot] !== draft.holderBefore(slot, 0);
@@ -60,6 +58,8 @@ export function balanceOwners(draft: Draft, { quotas, least, most }: OwnerTarget
       move: (slot, taker) => draft.promote(draft.cellOf(slot, taker)),
     });
 
+  // The survivor that was promoted first may since have given up its copy.
+  for (const slot of touched) promoteSurvivor(draft, slot, targets);
   settle(changing, quotas, quotas);
   // A shard that is far short, as a new one is, is brought all the way to its quota.
   const wanted = quotas.map((quota, shard) => (owned[shard]! < least[shard]! ? quota : 0));

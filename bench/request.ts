@@ -7,9 +7,9 @@ import { startOrigin } from "./request/origin.ts";
 import { bundle, startWorkerd, worker } from "./request/workerd.ts";
 
 // Rounds are short and alternate, so that whatever else the machine does falls on every Worker alike.
-const ROUNDS = 80;
-const REQUESTS_PER_ROUND = 160;
-const WARM_UP_REQUESTS = 8_000;
+const ROUNDS = 25;
+const REQUESTS_PER_ROUND = 480;
+const WARM_UP_REQUESTS = 6_400;
 
 const BROWSER_HEADERS = [
   "accept: text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
@@ -95,6 +95,8 @@ async function measure(all: Contender[], origin: string, stripCfConnectingIp: bo
     const totalsMs = all.map(() => 0);
     for (let round = 0; round < ROUNDS; round++) {
       for (const [i, load] of loads.entries()) {
+        // Brings this Worker's code back into the processor's caches.
+        await load.send(32);
         const beforeMs = cpuMs();
         await load.send(REQUESTS_PER_ROUND);
         totalsMs[i]! += cpuMs() - beforeMs;

@@ -43,53 +43,61 @@ const CLOUDFLARE_FAILURES: Readonly<Record<number, Failure>> = {
  * Without an `aborter`, a call that times out is left to end with the client's request. That is the usual case,
  * because a signal costs every request about a tenth more CPU. Pass one where the request may make many calls.
  */
-export async function attempt(
+export function attempt(
   exchange: Exchange,
   target: Target,
   body: Body,
   aborter?: AbortController,
 ): Promise<Outcome> {
   const { isolate, ring, env } = exchange;
-  const { platform, ejections } = isolate;
+  const { platform } = isolate;
   const { id, binding } = target.shard;
   const fetcher = binding ? (env as unknown as Record<string, Fetcher | undefined>)[binding] : platform;
-  if (typeof fetcher?.fetch !== "function") return { code: "missing_binding", neverArrived: true };
-  if (env.RINGWAY_SECRET) target.token ??= await shardToken(env.RINGWAY_SECRET, ring.view.name, id);
+  if (!fetcher?.fetch) return Promise.resolve({ code: "missing_binding", neverArrived: true });
+  if (env.RINGWAY_SECRET && !target.token) {
+    return shardToken(env.RINGWAY_SECRET, ring.view.name, id).then((token) => {
+      target.token = token;
+      return attempt(exchange, target, body, aborter);
+    });
+  }
 
-  const startedAt = exchange.isSampled ? platform.now() : 0;
-  const outcome = await outcomeOf(callShard(fetcher, exchange, target, body, aborter?.signal), exchange, id);
-  if (exchange.isSampled) exchange.record(id, outcome.response?.status ?? 0, platform.now() - startedAt);
-  if (outcome === TIMED_OUT) aborter?.abort();
-
-  if (outcome.response) ejections.succeeded(target);
-  else if (isShardAtFault(exchange, outcome)) ejections.failed(target);
-  return outcome;
-}
-
-function outcomeOf(
-  call: Promise<Response>,
-  { isolate: { platform }, ring }: Exchange,
-  shard: string,
-): Promise<Outcome> {
   return new Promise((resolve) => {
-    let isLate = false;
+    const startedAt = exchange.isSampled ? platform.now() : 0;
+    let isOver = false;
+    const finish = (outcome: Outcome): void => {
+      if (isOver) discard(outcome.response);
+      else {
+        isOver = true;
+        platform.clearTimeout(timer);
+        learnFrom(outcome, exchange, target, startedAt);
+        resolve(outcome);
+      }
+    };
     const timer = platform.setTimeout(() => {
-      isLate = true;
-      resolve(TIMED_OUT);
+      finish(TIMED_OUT);
+      aborter?.abort();
     }, ring.rules.timeoutMs);
-    call.then(
-      (response) => {
-        platform.clearTimeout(timer);
-        const failure = CLOUDFLARE_FAILURES[response.status];
-        if (failure || isLate) discard(response);
-        resolve(failure ?? { response, shard });
-      },
-      () => {
-        platform.clearTimeout(timer);
-        resolve(LOST);
-      },
+    callShard(fetcher, exchange, target, body, aborter?.signal).then(
+      (response) => finish(outcomeOf(response, id)),
+      () => finish(LOST),
     );
   });
+}
+
+function outcomeOf(response: Response, shard: string): Outcome {
+  const { status } = response;
+  const failure = status >= 520 && CLOUDFLARE_FAILURES[status];
+  if (!failure) return { response, shard };
+  discard(response);
+  return failure;
+}
+
+function learnFrom(outcome: Outcome, exchange: Exchange, target: Target, startedAt: number): void {
+  const { ejections, platform } = exchange.isolate;
+  if (outcome.response) ejections.succeeded(target);
+  else if (isShardAtFault(exchange, outcome)) ejections.failed(target);
+  if (exchange.isSampled)
+    exchange.record(target.shard.id, outcome.response?.status ?? 0, platform.now() - startedAt);
 }
 
 function isShardAtFault({ ring, upload, request }: Exchange, failure: Failure): boolean {

@@ -28,7 +28,7 @@ export async function broadcast(exchange: Exchange): Promise<Response> {
   if (body === undefined) return refuse(upload?.problem ?? "broadcast_too_large");
 
   // The token is the router's business, and an answer from a cache would prove nothing.
-  exchange.extraHeaders = { authorization: null };
+  exchange.forwarded.delete("authorization");
   exchange.mayUseEdgeCache = false;
   const results: Result[] = [];
   const indexes = ring.view.flags.keys();

@@ -20,8 +20,7 @@ export class Exchange implements KeyedRequest {
   isKeyMissing = false;
   /** False where the URL alone does not decide the key, so that a cache could mix tenants up. */
   mayUseEdgeCache: boolean;
-  /** Headers to set on every call to a shard, or with `null` to remove. */
-  extraHeaders: Record<string, string | null> | undefined = undefined;
+  calls = 0;
   readonly #weight: number;
   #samples = 0;
 
@@ -30,6 +29,8 @@ export class Exchange implements KeyedRequest {
     readonly ring: Ring,
     readonly request: Request,
     readonly address: Address,
+    /** What shards get, where `headers` is what the client sent. */
+    readonly forwarded: Headers,
     readonly env: RouterEnv,
     readonly context: Context,
     now: number,

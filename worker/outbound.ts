@@ -1,7 +1,6 @@
 // The request that a shard receives. docs/protocol.md has the headers.
 
 import type { Address } from "../ring/address.ts";
-import { CLIENT_IP_HEADER } from "../ring/key/index.ts";
 import { ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../ring/protocol.ts";
 import type { Body } from "./body/upload.ts";
 import type { Exchange } from "./exchange.ts";
@@ -19,16 +18,6 @@ interface ShardInit extends RequestInit {
  */
 const BYPASS_CACHE = { cacheTtl: -1, cacheLevel: "bypass" };
 
-/** Ours, also as CGI would spell them, and those meant for one hop (RFC 9110, section 7.6.1). */
-const NOT_FORWARDED = /^(?:ringway[-_]|(?:proxy-authorization|proxy-connection|connection|x-forwarded-for)$)/;
-const VIA = "1.1 ringway";
-/** A router may be another's shard, but not this many times over. */
-const ROUTERS_MAX = 3;
-
-export function isLooping(headers: Headers): boolean {
-  return (headers.get("via")?.split(VIA).length ?? 0) > ROUTERS_MAX;
-}
-
 /** Calls `fetch` without building a `Request` first, which would copy every header once more. */
 export function callShard(
   fetcher: Fetcher,
@@ -38,11 +27,16 @@ export function callShard(
   signal?: AbortSignal,
 ): Promise<Response> {
   const { address, method } = exchange;
+  // The first call takes the prepared headers themselves. Later ones overwrite the same two in a copy.
+  const headers = exchange.calls++ === 0 ? exchange.forwarded : new Headers(exchange.forwarded);
+  headers.set(ROUTE_HEADER, routeHeader(exchange, target));
+  if (target.token) headers.set(TOKEN_HEADER, target.token);
   const init: ShardInit = {
     method,
-    headers: headersFor(exchange, target),
+    headers,
     redirect: "manual",
-    cf: exchange.mayUseEdgeCache ? undefined : BYPASS_CACHE,
+    // Only GET and HEAD are ever cached.
+    cf: exchange.mayUseEdgeCache || !exchange.isRead ? undefined : BYPASS_CACHE,
     signal,
   };
   const preservesHost = exchange.ring.rules.preserveHost && canPreserveHost(exchange, target);
@@ -69,37 +63,6 @@ function atClientsHost(address: Address, { base, shard }: Target, init: ShardIni
 function canPreserveHost({ address, ring, env }: Exchange, { shard }: Target): boolean {
   if (shard.binding) return true;
   return !env.RINGWAY_LOCAL && `.${address.host}`.endsWith(`.${ring.rules.dnsZone}`);
-}
-
-function headersFor(exchange: Exchange, target: Target): Headers {
-  const { address, extraHeaders, headers: received } = exchange;
-  const headers = new Headers(received);
-  let clientIp: string | null = null;
-  // Names alone: most values need never become strings.
-  for (const name of received.keys()) {
-    if (name === CLIENT_IP_HEADER) clientIp = received.get(name);
-    if (!NOT_FORWARDED.test(name)) continue;
-    headers.delete(name);
-    if (name === "connection") dropNamed(headers, received.get(name)!);
-    // Only a request that has been through a router is marked, so that the rest pay nothing for the loop guard.
-    else if (name === ROUTE_HEADER) headers.append("via", VIA);
-  }
-  headers.set(ROUTE_HEADER, routeHeader(exchange, target));
-  headers.set("x-forwarded-host", address.authority);
-  headers.set("x-forwarded-proto", address.scheme);
-  if (clientIp) headers.set("x-forwarded-for", clientIp);
-  if (target.token) headers.set(TOKEN_HEADER, target.token);
-  for (const name in extraHeaders) {
-    if (extraHeaders[name] === null) headers.delete(name);
-    else headers.set(name, extraHeaders[name]!);
-  }
-  return headers;
-}
-
-function dropNamed(headers: Headers, connection: string): void {
-  for (const name of connection.toLowerCase().match(/[\w-]+/g) ?? []) {
-    if (name !== "upgrade" && name !== "keep-alive") headers.delete(name);
-  }
 }
 
 /** An RFC 8941 dictionary. Names, ids and the encoded key hold nothing that needs escaping. */

@@ -7,8 +7,8 @@ import { respond } from "./deliver.ts";
 import { refuse } from "./errors.ts";
 import { Exchange } from "./exchange.ts";
 import { sendToOwner, sendWithFailover } from "./failover.ts";
+import { forwardedHeaders } from "./forwarded.ts";
 import { Isolate } from "./isolate.ts";
-import { isLooping } from "./outbound.ts";
 import { place, placeAnywhere } from "./place.ts";
 import { type Context, type Platform, type RouterEnv, RUNTIME } from "./platform.ts";
 import { sendToHolders } from "./replicas/index.ts";
@@ -41,8 +41,6 @@ export function createRouter<Env extends RouterEnv = RouterEnv>(
 
   // Each `await` costs, so the usual request meets none before it is sent.
   async function fetch(request: Request, env: Env, context: Context): Promise<Response> {
-    if (isLooping(request.headers)) return refuse("loop");
-
     const now = platform.now();
     const firstRead = snapshots.keepFresh(env, context, now);
     if (firstRead) await firstRead;
@@ -54,7 +52,10 @@ export function createRouter<Env extends RouterEnv = RouterEnv>(
     const ring = listed.ring ?? (await snapshots.open(listed, env, context));
     if (!ring) return refuse("no_snapshot");
 
-    const exchange = new Exchange(isolate, ring, request, address, env, context, now);
+    const forwarded = forwardedHeaders(request.headers, address);
+    if (!forwarded) return refuse("loop");
+
+    const exchange = new Exchange(isolate, ring, request, address, forwarded, env, context, now);
     try {
       if (isBroadcast(exchange)) return await broadcast(exchange);
       if (ring.keyless?.match(address))

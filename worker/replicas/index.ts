@@ -18,8 +18,7 @@ export function sendToHolders(exchange: Exchange): Promise<Outcome> | undefined 
     : holdersOf(ring.view.table, exchange.slot);
   const policy = isRead ? ring.rules.reads : ring.rules.writes;
   if (policy === "primary") {
-    if (!isRead && holders.length > 1)
-      exchange.extraHeaders = { [HOLDERS_HEADER]: listOf(ring, holders.slice(1)) };
+    if (!isRead && holders.length > 1) exchange.forwarded.set(HOLDERS_HEADER, listOf(ring, holders.slice(1)));
     return undefined;
   }
   if (!isRead)

@@ -21,7 +21,7 @@ export async function writeTo(
       : undefined;
   if (fanOut === "router_busy") return { code: fanOut, neverArrived: true };
 
-  exchange.extraHeaders = { [STAMP_HEADER]: isolate.stamps.next() };
+  exchange.forwarded.set(STAMP_HEADER, isolate.stamps.next());
   const tally = new Tally(
     needed,
     (response) => response.status < 400 || (exchange.method === "DELETE" && isAbsent(response)),

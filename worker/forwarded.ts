@@ -1,0 +1,38 @@
+// The client's headers, as every shard is to get them.
+import type { Address } from "../ring/address.ts";
+import { CLIENT_IP_HEADER } from "../ring/key/index.ts";
+import { ROUTE_HEADER } from "../ring/protocol.ts";
+
+/** Ours, also as CGI would spell them, and those meant for one hop (RFC 9110, section 7.6.1). */
+const NOT_FORWARDED = /^(?:ringway[-_]|(?:proxy-authorization|proxy-connection|connection|x-forwarded-for)$)/;
+const VIA = "1.1 ringway";
+/** A router may be another's shard, but not this many times over. */
+const ROUTERS_MAX = 3;
+
+/** `undefined` for a request that is going round in circles. */
+export function forwardedHeaders(received: Headers, address: Address): Headers | undefined {
+  const headers = new Headers(received);
+  let hasClientIp = false;
+  let hasRoute = false;
+  // Names alone: most values need never become strings.
+  for (const name of received.keys()) {
+    hasClientIp ||= name === CLIENT_IP_HEADER;
+    if (!NOT_FORWARDED.test(name)) continue;
+    hasRoute ||= name === ROUTE_HEADER;
+    headers.delete(name);
+    if (name === "connection") dropNamed(headers, received.get(name)!);
+  }
+  headers.set("x-forwarded-host", address.authority);
+  headers.set("x-forwarded-proto", address.scheme);
+  if (hasClientIp) headers.set("x-forwarded-for", received.get(CLIENT_IP_HEADER)!);
+  // Only a request that has been through a router is marked, so that the rest pay nothing for the loop guard.
+  if (!hasRoute) return headers;
+  headers.append("via", VIA);
+  return headers.get("via")!.split(VIA).length > ROUTERS_MAX ? undefined : headers;
+}
+
+function dropNamed(headers: Headers, connection: string): void {
+  for (const name of connection.toLowerCase().match(/[\w-]+/g) ?? []) {
+    if (name !== "upgrade" && name !== "keep-alive") headers.delete(name);
+  }
+}

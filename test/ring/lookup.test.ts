@@ -1,7 +1,9 @@
 import { describe, expect, test } from "vitest";
+import { decodePins, encodePins } from "../../ring/build/pins.ts";
 import { lookupOf } from "../../ring/build/ring.ts";
 import { encodeRing } from "../../ring/build/snapshot.ts";
 import { hasher } from "../../ring/hash/index.ts";
+import { rawByte } from "../../ring/hash/raw-bytes.ts";
 import { Lookup } from "../../ring/lookup.ts";
 import { openRing } from "../../ring/snapshot/read.ts";
 import { cacheRing, failoverIn, fleet, keys } from "./fleet.ts";
@@ -24,6 +26,15 @@ describe("pins", () => {
       expect(near.filter((key) => lookup.pinned(key) !== -1)).toEqual([]);
     },
   );
+
+  test.each(["murmur3", "crc32"])("can be read back from their bytes under %s", (hash) => {
+    const pins = [...odd, "\ufeffa", `/${rawByte(0xff)}`, ...keys(50)].map((key, i) => [key, i % 3]);
+    const ring = cacheRing(fleet(3), {
+      hash,
+      pins: Object.fromEntries(pins.map(([key, i]) => [key, `s${i}`])),
+    });
+    expect([...decodePins(encodePins(ring))]).toEqual(pins);
+  });
 
   test("never go by the hash alone", () => {
     const [pinned, twin] = ["plumless", "buckeroo"];

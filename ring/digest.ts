@@ -1,16 +1,19 @@
-import { bytesToHex } from "@noble/hashes/utils";
-
 const encoder = new TextEncoder();
+
+// A library's version would take 3% of the router's bundle.
+function hex(digest: ArrayBuffer): string {
+  return Array.from(new Uint8Array(digest), (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
 
 export async function sha256Hex(data: Uint8Array<ArrayBuffer> | string): Promise<string> {
   const bytes = typeof data === "string" ? encoder.encode(data) : data;
-  return bytesToHex(new Uint8Array(await crypto.subtle.digest("SHA-256", bytes)));
+  return hex(await crypto.subtle.digest("SHA-256", bytes));
 }
 
 export async function hmacHex(secret: string, message: string): Promise<string> {
   const algorithm = { name: "HMAC", hash: "SHA-256" };
   const key = await crypto.subtle.importKey("raw", encoder.encode(secret), algorithm, false, ["sign"]);
-  return bytesToHex(new Uint8Array(await crypto.subtle.sign("HMAC", key, encoder.encode(message))));
+  return hex(await crypto.subtle.sign("HMAC", key, encoder.encode(message)));
 }
 
 /** The value of `Ringway-Token` for one shard. */

@@ -24,6 +24,11 @@ export function specChanges(before: Spec | undefined, after: Spec | undefined): 
   return changes;
 }
 
+/** The changed fields that give every key another meaning or place. */
+export function rekeyingFields(before: Spec, after: Spec): string[] {
+  return (["mode", "key", "hash", "seed"] as const).filter((field) => !dequal(before[field], after[field]));
+}
+
 function fieldChanges(before: object, after: object): Change[] {
   const [old, next] = [before as Record<string, unknown>, after as Record<string, unknown>];
   return Object.keys({ ...old, ...next })
@@ -31,19 +36,21 @@ function fieldChanges(before: object, after: object): Change[] {
     .map((field) => ({ action: "change", field, before: old[field], after: next[field] }));
 }
 
-/** Makes on `spec` the changes of single fields, leaving alone any shard that it does not have. */
-export function withFieldChanges(spec: Spec, changes: readonly Change[]): Spec {
-  const byShard = new Map<string | undefined, Record<string, unknown>>();
-  for (const { shard, field, after } of changes) {
-    if (field !== undefined) byShard.set(shard, { ...byShard.get(shard), [field]: after });
+/** Makes the same changes to another spec, leaving out those to a shard that it does not have. */
+export function withChanges(spec: Spec, changes: readonly Change[]): Spec {
+  const shards = new Map(spec.shards.map((shard) => [shard.id, shard]));
+  let rules = spec;
+  for (const { action, shard: id, field, after } of changes) {
+    if (id === undefined) rules = patched(rules, { [field!]: after });
+    else if (action === "add") shards.set(id, after as Shard);
+    else if (action === "remove") shards.delete(id);
+    else if (shards.has(id)) shards.set(id, patched(shards.get(id)!, { [field!]: after }));
   }
-  const shards = spec.shards.map((shard) => patched(shard, byShard.get(shard.id)));
-  return patched({ ...spec, shards }, byShard.get(undefined));
+  return { ...rules, shards: [...shards.values()] };
 }
 
 /** A field patched with `null` or `undefined` is removed. */
-export function patched<Fields extends object>(fields: Fields, patch: object | undefined): Fields {
-  if (patch === undefined) return fields;
+export function patched<Fields extends object>(fields: Fields, patch: object): Fields {
   return Object.fromEntries(
     Object.entries({ ...fields, ...patch }).filter(([, value]) => value != null),
   ) as Fields;

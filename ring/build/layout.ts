@@ -16,7 +16,7 @@ export interface Layout {
 }
 
 /** What a placement makes of a spec. */
-export type Placed = Pick<Layout, "table" | "tuning">;
+export type Placed = Pick<Layout, "table" | "tuning"> & Partial<Pick<Layout, "spread">>;
 
 /** These placements hash each shard's label, and settle ties by the order of `shards`. */
 export function isOrdered(placement: PlacementName): boolean {

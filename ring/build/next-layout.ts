@@ -1,4 +1,5 @@
 import type { Spec, SpreadKey } from "../spec.ts";
+import { rekeyingFields } from "./difference.ts";
 import { isOrdered, type Layout } from "./layout.ts";
 import { place } from "./place.ts";
 import type { Wanted } from "./spec/resolve.ts";
@@ -8,12 +9,16 @@ import type { Wanted } from "./spec/resolve.ts";
  * moves nothing whatever state the table is in. `settle` also finishes a `partial` table.
  */
 export function nextLayout({ spec, pins }: Wanted, previous: Layout | undefined, settle: boolean): Layout {
-  const spread = previous ? survivingSpread(previous, spec) : [];
-  if (previous && placesAlike(previous, spec) && !(settle && previous.partial)) {
-    const { table, tuning, partial } = previous;
-    return { spec, pins, spread, table, tuning, partial };
+  if (!previous) return { spec, pins, spread: [], ...place(spec) };
+  // What was learnt of the load says nothing about other keys.
+  const isRekeyed = rekeyingFields(previous.spec, spec).some((field) => field !== "mode");
+  const spread = isRekeyed || spec.mode === "store" ? [] : survivingSpread(previous, spec);
+  const tuning = isRekeyed ? undefined : previous.tuning;
+  const isUnfinished = (settle && previous.partial) || tuning !== previous.tuning;
+  if (placesAlike(previous, spec) && !isUnfinished) {
+    return { spec, pins, spread, tuning, table: previous.table, partial: previous.partial };
   }
-  return { spec, pins, spread, ...place(spec, previous) };
+  return { spec, pins, spread, ...place(spec, { ...previous, spread, tuning }) };
 }
 
 /** Whether `spec` asks for the table that `layout` was built for. */
@@ -23,7 +28,6 @@ export function placesAlike({ spec: built, table }: Layout, spec: Spec): boolean
     built.placement === spec.placement &&
     built.replicas === spec.replicas &&
     (spec.slotBits ?? table.slotBits) === table.slotBits &&
-    (spec.placement !== "rendezvous" || (built.seed === spec.seed && built.slotBits === spec.slotBits)) &&
     built.shards.length === spec.shards.length &&
     built.shards.every(({ id, weight, zone, label }, i) => {
       const shard = spec.shards[i]!;
@@ -38,9 +42,7 @@ export function placesAlike({ spec: built, table }: Layout, spec: Spec): boolean
 }
 
 function survivingSpread(previous: Layout, spec: Spec): SpreadKey[] {
-  const { hash, seed } = previous.spec;
-  if (previous.spread.length === 0 || spec.mode === "store" || spec.hash !== hash || spec.seed !== seed)
-    return [];
+  if (previous.spread.length === 0) return [];
   const weighted = new Set(spec.shards.filter((shard) => shard.weight > 0).map((shard) => shard.id));
   return previous.spread
     .map((key) => ({ ...key, shards: key.shards.filter((id) => weighted.has(id)) }))

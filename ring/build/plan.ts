@@ -1,9 +1,8 @@
 import { dequal } from "dequal/lite";
 import { hasher } from "../hash/index.ts";
-import type { Spec } from "../spec.ts";
 import { holdersOf, slotOf } from "../table.ts";
 import { fairShares } from "./balanced/index.ts";
-import { type Change, specChanges } from "./difference.ts";
+import { type Change, rekeyingFields, specChanges } from "./difference.ts";
 import type { Layout } from "./layout.ts";
 import { HASH_SPACE, type Move, movesBetween, sharesOf } from "./moves.ts";
 
@@ -82,10 +81,6 @@ export function keyMoves(before: Layout, after: Layout): Iterable<Move> {
   const sameHash = before.spec.hash === after.spec.hash && before.spec.seed === after.spec.seed;
   const pinsOnly = before.spec.onUnpinned === "reject" && after.spec.onUnpinned === "reject";
   return sameHash && !pinsOnly ? movesBetween(before, after) : [];
-}
-
-function rekeyingFields(before: Spec, after: Spec): string[] {
-  return (["mode", "key", "hash", "seed"] as const).filter((field) => !dequal(before[field], after[field]));
 }
 
 function measure(moves: Iterable<Move>, replicas: number): Movement {

@@ -1,13 +1,22 @@
 import { concatBytes } from "@noble/hashes/utils";
 import * as format from "../snapshot/format.ts";
-import { checksumOf } from "../snapshot/read.ts";
+import { checksumOf, type RingView } from "../snapshot/read.ts";
 import type { Shard } from "../spec.ts";
 import { indexedSpread, type Layout } from "./layout.ts";
+import { memoized } from "./memoized.ts";
+import { decodePins } from "./pin-entries.ts";
 import { encodePins } from "./pins.ts";
+import { pointTable } from "./points.ts";
 import { claimedRoutes } from "./spec/rules.ts";
 
 const encoder = new TextEncoder();
 const NOTHING = new Uint8Array(0);
+/** More than a directory entry takes beside its name and routes. */
+const DIRECTORY_LINE_BYTES = 100;
+
+// A version is measured, stored and published, and large parts should be encoded once for all three.
+const pinBytes = memoized(encodePins);
+const shardParts = memoized(encodeShards);
 
 /** A ring as routers are to see it. */
 export interface Publication {
@@ -26,37 +35,42 @@ export interface EncodedRing extends format.DirectoryEntry {
   readonly section: Uint8Array<ArrayBuffer>;
 }
 
-export function encodeSection({
-  version,
-  layout,
-  arriving = [],
-  failing,
-  paused,
-}: Publication): Uint8Array<ArrayBuffer> {
+function ringParts({ version, layout, arriving = [], failing, paused }: Publication): format.Parts {
   const { table, pins } = layout;
   const { shards: members, ...rules } = layout.spec;
-  const shards = [...members, ...arriving.map((shard): Shard => ({ ...shard, weight: 0 }))];
+  const shards =
+    arriving.length > 0
+      ? [...members, ...arriving.map((shard): Shard => ({ ...shard, weight: 0 }))]
+      : members;
   const meta: format.RingMeta = {
     version,
     rules,
     slotBits: table.slotBits,
     cellBytes: table.cells.BYTES_PER_ELEMENT,
+    members: members.length,
+    partial: layout.partial,
     spread: indexedSpread(layout),
     paused,
   };
-  return joinParts({
+  return {
     meta: encoder.encode(JSON.stringify(meta)),
     flags: shardFlags(shards, failing),
-    ...encodeShards(shards),
+    ...shardParts(shards),
     cells: bytesOf(table.cells),
     points: bytesOf(table.points),
     index: bytesOf(table.index),
-    pins: pins.size > 0 ? encodePins(layout) : NOTHING,
-  });
+    pins: pins.size > 0 ? pinBytes(layout) : NOTHING,
+  };
+}
+
+/** What the ring adds to a snapshot, its line in the directory included. */
+export function sectionBytes(publication: Publication): number {
+  const routes = encoder.encode(JSON.stringify(claimedRoutes(publication.layout.spec)));
+  return joinedBytes(ringParts(publication)) + routes.length + publication.name.length + DIRECTORY_LINE_BYTES;
 }
 
 export async function encodeRing(publication: Publication): Promise<EncodedRing> {
-  const section = encodeSection(publication);
+  const section = joinParts(ringParts(publication));
   const routes = claimedRoutes(publication.layout.spec);
   return {
     name: publication.name,
@@ -84,6 +98,22 @@ export async function encodeSnapshot(version: number, rings: readonly EncodedRin
   return concatBytes(head, ...rings.map((ring) => ring.section)).buffer as ArrayBuffer;
 }
 
+/** The way back, for a control plane that has only the snapshot. Tuning and staged changes are not in it. */
+export function layoutOfView(view: RingView): Layout {
+  const { rules, table, partial } = view;
+  const shards = Array.from({ length: view.members }, (_, index) => view.shardAt(index));
+  // A copy, so that the layout does not keep the whole snapshot in memory.
+  const cells = table.cells.slice();
+  const idOf = (index: number): string => shards[index]!.id;
+  return {
+    spec: { ...rules, shards },
+    table: table.points ? pointTable(table.points.slice(), cells) : { ...table, cells },
+    pins: new Map(view.pins && Array.from(decodePins(view.pins), ([key, index]) => [key, idOf(index)])),
+    spread: view.spread.map(({ hash, shards }) => ({ hash, shards: shards.map(idOf) })),
+    partial,
+  };
+}
+
 export function shardFlags(shards: readonly Shard[], failing?: ReadonlySet<string>): Uint8Array {
   return Uint8Array.from(
     shards,
@@ -107,11 +137,13 @@ function encodeShards(shards: readonly Shard[]): Pick<format.Parts, "shards" | "
   return { shards: records, shardEnds: bytesOf(ends) };
 }
 
+function joinedBytes(parts: format.Parts): number {
+  return format.PARTS.reduce((sum, name) => sum + 4 + format.padded(parts[name].length), 0);
+}
+
 function joinParts(parts: format.Parts): Uint8Array<ArrayBuffer> {
   const lengths = Uint32Array.from(format.PARTS, (name) => parts[name].length);
-  const section = new Uint8Array(
-    lengths.reduce((sum, length) => sum + format.padded(length), lengths.byteLength),
-  );
+  const section = new Uint8Array(joinedBytes(parts));
   section.set(bytesOf(lengths));
   let start = lengths.byteLength;
   for (const name of format.PARTS) {

@@ -30,6 +30,9 @@ export interface RingMeta {
   readonly rules: Rules;
   readonly slotBits: number;
   readonly cellBytes: number;
+  /** How many of the shards are the table's own. */
+  readonly members: number;
+  readonly partial?: boolean;
   readonly spread: readonly IndexedSpreadKey[];
   /** The ring has `paused` hash ranges or keys: writes to them are refused for now. */
   readonly paused?: Paused;

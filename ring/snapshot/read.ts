@@ -41,6 +41,17 @@ export function snapshotVersion(buffer: ArrayBuffer): number {
   return header.getFloat64(format.VERSION_AT, true);
 }
 
+/** The version of a snapshot from a later release. Every format keeps the header's layout. */
+export function laterFormatVersion(buffer: ArrayBuffer): number | undefined {
+  if (buffer.byteLength < format.HEADER_BYTES) return undefined;
+  const header = new DataView(buffer);
+  const isLater =
+    header.getUint32(format.MAGIC_AT, true) === format.MAGIC &&
+    header.getUint32(format.FORMAT_AT, true) > format.FORMAT;
+  const version = header.getFloat64(format.VERSION_AT, true);
+  return isLater && Number.isSafeInteger(version) ? version : undefined;
+}
+
 /** Checks and decodes the directory. Each ring is checked when it is opened. */
 export async function openSnapshot(buffer: ArrayBuffer): Promise<Snapshot> {
   const version = snapshotVersion(buffer);

@@ -33,6 +33,22 @@ export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<S
   });
 }
 
+/** An array whose length is checked before its items, so that a huge one is refused at once. */
+export function list<Item extends z.ZodType>(
+  item: Item,
+  lengthMax: number,
+  limit: string,
+): z.ZodType<z.output<Item>[], z.input<Item>[]> {
+  return z.preprocess((value: z.input<Item>[], context) => {
+    if (Array.isArray(value) && value.length > lengthMax)
+      context.addIssue({
+        code: "custom",
+        message: `the limit is ${lengthMax.toLocaleString("en")} ${limit}`,
+      });
+    return value;
+  }, z.array(item).max(lengthMax));
+}
+
 /** Text that `findError` has nothing against. */
 export function checkedText(lengthMax: number, findError: (text: string) => string | undefined): z.ZodString {
   return z

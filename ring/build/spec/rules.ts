@@ -1,5 +1,5 @@
 // The rules between a spec's fields.
-import { readsUrlOnly } from "../../key/index.ts";
+import { readsUrlOnly, templateError } from "../../key/index.ts";
 import { PINS_MAX, SHARDS_MAX } from "../../limits.ts";
 import { canonicalRoute, routeHost } from "../../route.ts";
 import type { Rules, Spec } from "../../spec.ts";
@@ -17,6 +17,7 @@ export function claimedRoutes(rules: Rules): string[] {
 export function specErrors(spec: Spec, pins: Layout["pins"], previous: Layout | undefined): FieldError[] {
   const errors = [
     ...modeErrors(spec),
+    ...keyErrors(spec),
     ...hashErrors(spec),
     ...shardErrors(spec),
     ...sizeErrors(spec, previous),
@@ -49,6 +50,11 @@ function* modeErrors(spec: Spec): Errors {
   if (leased >= 0) yield at(`/shards/${leased}/leaseMs`, "a shard that owns data cannot be leased");
 }
 
+function* keyErrors({ key }: Spec): Errors {
+  const detail = key[0] === undefined ? undefined : templateError(key[0], false);
+  if (detail !== undefined) yield at("/key/0", detail);
+}
+
 function* hashErrors({ hash, seed }: Spec): Errors {
   if (hash === "siphash" && typeof seed !== "string")
     yield at("/seed", "siphash takes a seed of 32 hex digits");
@@ -67,7 +73,7 @@ function* shardErrors({ shards, replicas }: Spec): Errors {
     ids.add(id);
     if (weight > 0) weighted++;
   }
-  if (weighted === 0) yield at("/shards", "at least one shard needs a weight above 0");
+  if (weighted === 0) yield at("/shards", "a ring needs at least one shard with a weight above 0");
   else if (weighted < replicas) {
     yield at(
       "/replicas",

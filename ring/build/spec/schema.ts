@@ -10,14 +10,13 @@ import {
   SLOT_BITS_MIN,
 } from "../../limits.ts";
 import { routeError } from "../../route.ts";
-import { checkedText, fields, name, parseFields, pointerTo, quoted, refuseIfAny } from "./fields.ts";
+import { checkedText, fields, list, name, parseFields, quoted } from "./fields.ts";
 
 const MIB = 1024 * 1024;
 const HOUR_MS = 3_600_000;
 const ROUTES_MAX = 1_000;
 const WEIGHT_MAX = 1e9;
 const WEIGHT_MIN = 1e-6;
-const SHARDS_LIMIT = `the limit is ${SHARDS_MAX.toLocaleString("en")} shards a ring`;
 const encoder = new TextEncoder();
 
 function shardUrlError(text: string): string | undefined {
@@ -63,8 +62,8 @@ export function pinRecord<Value extends string | null>(
     .meta({ type: "object", additionalProperties: { type: nullable ? ["string", "null"] : "string" } });
 }
 
-const routes = z.array(checkedText(1_000, routeError)).max(ROUTES_MAX);
-const statuses = z.array(z.int().min(400).max(599)).max(200);
+const routes = list(checkedText(1_000, routeError), ROUTES_MAX, "routes");
+const statuses = list(z.int().min(400).max(599), 200, "statuses");
 
 export const shardFields = {
   id: name.describe("Outlives the URL: keys belong to the id."),
@@ -120,14 +119,16 @@ export const specSchema = fields({
       "cache: requests fail over and changes apply at once. store: shards own data, and moves are staged.",
     ),
   routes: routes
-    .min(1)
+    .refine((patterns) => patterns.length > 0, "a ring needs at least one route")
     .default(["*/*"])
     .describe("Patterns as Workers routes write them. The most specific wins."),
   keyless: routes.default([]).describe("Routes with no key, spread over the healthy shards."),
-  key: z
-    .array(checkedText(1_000, templateError))
-    .min(1)
-    .max(16)
+  key: list(
+    checkedText(1_000, (template) => templateError(template, true)),
+    16,
+    "templates",
+  )
+    .refine((templates) => templates.length > 0, "list at least one template")
     .optional()
     .describe('Templates, tried in order. Default ["{path}"] in cache mode; required in store mode.'),
   keyBodyBytes: z
@@ -218,7 +219,7 @@ export const specSchema = fields({
     .describe("Requests that go to every shard."),
   handoff: z.enum(["manual", "auto"]).default("manual").describe("auto moves data through the origin kit."),
   rebalance: z.enum(["manual", "auto"]).default("manual").describe("auto evens out load on a schedule."),
-  shards: z.array(shardSchema).min(1, "a ring needs at least one shard").max(SHARDS_MAX, SHARDS_LIMIT),
+  shards: list(shardSchema, SHARDS_MAX, "shards a ring"),
   pins: pinRecord<string>(false).optional().describe("Key → shard id. Left out: the ring's present pins."),
 }).meta({ id: "Spec" });
 
@@ -227,13 +228,6 @@ export type SpecInput = z.input<typeof specSchema>;
 export type ParsedSpec = z.output<typeof specSchema>;
 
 export function parseSpec(input: unknown): ParsedSpec {
-  // zod checks every item of a list before its length.
-  for (const [field, value] of Object.entries(input ?? {})) {
-    if (!Array.isArray(value) || value.length <= SHARDS_MAX) continue;
-    refuseIfAny([
-      { pointer: pointerTo(field), detail: field === "shards" ? SHARDS_LIMIT : "the list is too long" },
-    ]);
-  }
   return parseFields(specSchema, input);
 }
 

@@ -1,0 +1,96 @@
+// A ring to play with: echoing shards, and a trickle of requests so that the dashboard has something to show.
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Client } from "../../control-plane/client/index.ts";
+import { ROUTE_HEADER } from "../../ring/protocol.ts";
+
+const RING = "demo";
+const DEMO_URL = /^http:\/\/127\.0\.0\.1:\d+(?=\/demo-shard\/)/;
+const READY_MS_MAX = 15_000;
+const TRAFFIC_GAP_MS = 40;
+const TRAFFIC_KEYS = 5_000;
+
+export interface Demo {
+  /** Any id works: one server plays every shard, each under a base path of its own. */
+  urlOf(id: string): string;
+  stop(): void;
+}
+
+export async function startDemo(client: Client, routerUrl: string): Promise<Demo> {
+  const server = createServer((request, response) => {
+    const [, shard, path] = /^\/demo-shard\/([^/]+)(.*)/.exec(request.url!) ?? [];
+    response.setHeader("content-type", "application/json");
+    response.end(
+      `${JSON.stringify({ shard, method: request.method, path, route: request.headers[ROUTE_HEADER] })}\n`,
+    );
+  });
+  server.keepAliveTimeout = 0;
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const urlOf = (id: string): string => `${origin}/demo-shard/${id}`;
+
+  const stopping = new AbortController();
+  const stop = (): void => {
+    stopping.abort();
+    server.close();
+    server.closeAllConnections();
+  };
+  try {
+    await applyRing(client, origin, urlOf);
+    await waitUntilRouted(routerUrl);
+  } catch (error) {
+    stop();
+    throw error;
+  }
+  void sendTraffic(routerUrl, stopping.signal);
+  return { urlOf, stop };
+}
+
+/** A ring from an earlier run keeps its shards and its keys' places. Only the server's port is new. */
+async function applyRing(client: Client, origin: string, urlOf: (id: string) => string): Promise<void> {
+  const params = { ring: RING };
+  const { rings } = await client.call("GET /v1/rings");
+  if (!rings.some(({ name }) => name === RING)) {
+    const shards = ["a", "b", "c"].map((id) => ({ id, url: urlOf(id) }));
+    const body = {
+      mode: "cache" as const,
+      exposeShard: true,
+      health: { path: "/health", intervalMs: 2_000 },
+      shards,
+    };
+    await client.call("PUT /v1/rings/{ring}", { params, body, query: { reason: "the demo" } });
+    return;
+  }
+  const { spec } = await client.call("GET /v1/rings/{ring}", { params });
+  for (const { id, url } of spec.shards.filter((shard) => DEMO_URL.test(shard.url))) {
+    await client.call("PATCH /v1/rings/{ring}/shards/{id}", {
+      params: { ...params, id },
+      body: { url: url.replace(DEMO_URL, origin) },
+      query: { reason: "the demo's shards have a new port" },
+    });
+  }
+}
+
+async function waitUntilRouted(routerUrl: string): Promise<void> {
+  let answer = "";
+  for (const deadline = Date.now() + READY_MS_MAX; Date.now() < deadline; await sleep(50)) {
+    const response = await fetch(`${routerUrl}/users/1`);
+    answer = await response.text();
+    if (response.status < 500) return;
+  }
+  console.error(`The demo ring does not answer: ${answer}`);
+}
+
+async function sendTraffic(routerUrl: string, signal: AbortSignal): Promise<void> {
+  while (!signal.aborted) {
+    // Skewed, as real keys are.
+    const user = Math.ceil(TRAFFIC_KEYS * Math.random() ** 3);
+    await fetch(`${routerUrl}/users/${user}`)
+      .then((response) => response.arrayBuffer())
+      // The user may have broken the ring on purpose.
+      .catch(() => {});
+    await sleep(TRAFFIC_GAP_MS);
+  }
+}

@@ -1,0 +1,77 @@
+import type * as z from "zod";
+import { fairShares } from "../../ring/build/balanced/index.ts";
+import type { Layout } from "../../ring/build/layout.ts";
+import { memoized } from "../../ring/build/memoized.ts";
+import { sharesOf } from "../../ring/build/moves.ts";
+import { keyMoves } from "../../ring/build/plan.ts";
+import { leaseExpiries } from "../change/leases.ts";
+import type { handoff, statusOperations } from "../contract/status.ts";
+import { handoffStatus } from "../handoff/index.ts";
+import type { Plane } from "../plane.ts";
+import { publishedVersion, publishing } from "../publish/publisher.ts";
+import { hasAutoHandoff, type RingState } from "../state/ring-state.ts";
+import type { Handlers } from "./call.ts";
+import { pinMoveViews } from "./reads.ts";
+
+const iso = (time: number): string => new Date(time).toISOString();
+
+const shares = memoized((layout: Layout) => ({
+  held: sharesOf(layout).copies,
+  fair: fairShares(layout.spec).shares,
+}));
+
+const slotsLeft = memoized(({ layout, staged }: RingState): number => {
+  let count = 0;
+  for (const _ of keyMoves(layout, staged!.layout)) count++;
+  return count;
+});
+
+function idsOnlyIn(layout: Layout, other: Layout): string[] {
+  const ids = new Set(other.spec.shards.map((shard) => shard.id));
+  return layout.spec.shards.map((shard) => shard.id).filter((id) => !ids.has(id));
+}
+
+function handoffOf(plane: Plane, ring: RingState): z.infer<typeof handoff> | null {
+  const { layout, staged } = ring;
+  if (!staged) return null;
+  const { steps } = staged;
+  return {
+    kind: steps ? "steps" : layout.spec.handoff,
+    version: staged.version,
+    startedAt: iso(staged.at),
+    paused: staged.paused,
+    slotsLeft: slotsLeft(ring),
+    arriving: idsOnlyIn(staged.layout, layout),
+    leaving: idsOnlyIn(layout, staged.layout),
+    steps: steps && { done: steps.done, count: steps.count, nextAt: iso(steps.nextAt) },
+    ...(hasAutoHandoff(ring) && handoffStatus(plane, ring)),
+  };
+}
+
+export const statusHandlers: Handlers<keyof typeof statusOperations> = {
+  "GET /v1/rings/{ring}/status": ({ plane, params }) => {
+    const ring = plane.rings.require(params.ring);
+    const { held, fair } = shares(ring.layout);
+    const expiries = leaseExpiries(plane, ring);
+    return {
+      ring: ring.name,
+      mode: ring.layout.spec.mode,
+      version: ring.version,
+      publishedVersion: publishedVersion(plane, ring.name),
+      publishing: publishing(plane),
+      handoff: handoffOf(plane, ring),
+      pinMoves: pinMoveViews(ring),
+      shards: ring.layout.spec.shards.map(({ id, url, weight, zone, down = false }, i) => ({
+        id,
+        url,
+        weight,
+        zone,
+        down,
+        leaseExpiresAt: expiries.has(id) ? iso(expiries.get(id)!) : undefined,
+        share: held[i]!,
+        fairShare: fair[i]!,
+        health: "unknown",
+      })),
+    };
+  },
+};

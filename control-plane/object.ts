@@ -1,0 +1,59 @@
+import { Hono } from "hono";
+import { authenticate } from "./access/tokens.ts";
+import { serve } from "./api/serve.ts";
+import { leasesJob } from "./change/leases.ts";
+import { stepsJob } from "./change/steps.ts";
+import { type CallName, operations } from "./contract/index.ts";
+import { handoffJob } from "./handoff/index.ts";
+import { Plane } from "./plane.ts";
+import { type Env, type ObjectStorage, realWorld, type World } from "./platform.ts";
+import { Problem, problemResponse } from "./problem.ts";
+import { lookAtKv, publishJob } from "./publish/publisher.ts";
+import { Scheduler } from "./scheduler.ts";
+import { receiveReport, trafficJobs } from "./traffic/index.ts";
+
+const app = new Hono<{ Bindings: Plane }>();
+for (const name of Object.keys(operations) as CallName[]) {
+  const [method, path] = name.split(" ") as [string, string];
+  app.on(method, path.replace(/\{(\w+)\}/g, ":$1"), (c) => serve(c.env, name, c.req.raw, c.req.param()));
+}
+// Routers reach this through their binding. The public Worker passes on only what is under /v1.
+app.post("/report", (c) => receiveReport(c.env, c.req.raw));
+app.all("*", async (c) => {
+  await authenticate(c.env, c.req.raw);
+  throw new Problem(
+    "not_found",
+    `There is no ${c.req.method} call at this path. /openapi.json lists them all.`,
+  );
+});
+app.onError(problemResponse);
+
+/** The one writer. Its SQLite database is the truth about every ring. */
+export class ControlPlane {
+  readonly #plane: Plane;
+  readonly #scheduler: Scheduler;
+
+  constructor(state: { readonly storage: ObjectStorage }, env: Env, world: World = realWorld) {
+    this.#plane = new Plane(state.storage, env, world);
+    this.#scheduler = new Scheduler(this.#plane, [
+      publishJob,
+      stepsJob,
+      leasesJob,
+      handoffJob,
+      ...trafficJobs,
+    ]);
+  }
+
+  async fetch(request: Request): Promise<Response> {
+    const response = await app.fetch(request, this.#plane);
+    // Before the answer leaves, so that an acknowledged change always has an alarm to publish it.
+    await this.#scheduler.arm();
+    return response;
+  }
+
+  async alarm(): Promise<void> {
+    await lookAtKv(this.#plane, false);
+    this.#plane.rings.garbage.collect(this.#plane.now());
+    await this.#scheduler.runDue();
+  }
+}

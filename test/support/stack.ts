@@ -1,0 +1,58 @@
+// Both Workers on workerd, as `ringway dev` runs them.
+import { setTimeout as sleep } from "node:timers/promises";
+import { startWorkers, type WorkersOptions } from "../../cli/dev/workers.ts";
+import { createClient } from "../../control-plane/client/index.ts";
+
+export const TOKEN = "test-root-token";
+
+export type Stack = Awaited<ReturnType<typeof startStack>>;
+
+/** Polls until `check` gives something truthy, and returns that. */
+export async function until<T>(what: string, check: () => T | Promise<T>, timeoutMs = 30_000) {
+  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await sleep(20)) {
+    const value = await check();
+    if (value) return value;
+  }
+  throw new Error(`timed out waiting until ${what}`);
+}
+
+export async function startStack(options: Partial<WorkersOptions> = {}) {
+  const workers = await startWorkers({ token: TOKEN, ...options });
+  const client = createClient({ url: workers.adminUrl, token: TOKEN });
+
+  /** A raw REST call, which does not throw when it is refused. */
+  async function admin(method: string, path: string, body?: unknown, headers: Record<string, string> = {}) {
+    const response = await fetch(workers.adminUrl + path, {
+      method,
+      headers: { authorization: `Bearer ${TOKEN}`, ...headers },
+      body: typeof body === "string" ? body : JSON.stringify(body),
+    });
+    const text = await response.text();
+    const isJson = response.headers.get("content-type")?.includes("json");
+    return { status: response.status, headers: response.headers, body: isJson ? JSON.parse(text) : text };
+  }
+
+  /** Waits until KV has every change. Writes to KV are a second apart, so make changes in groups. */
+  const published = () =>
+    until("KV is current", async () => (await admin("GET", "/v1/rings")).body.publishing.state === "current");
+
+  /** Waits until the router sends `path` to a test shard by the ring's present version. */
+  async function routed(ring: string, path: string, init?: RequestInit) {
+    const { version } = (await admin("GET", `/v1/rings/${ring}`)).body;
+    await until(`the router has version ${version} of ${ring}`, async () => {
+      const response = await fetch(workers.routerUrl + path, init);
+      await response.arrayBuffer();
+      const seen = /^ring="(.*?)", version=(\d+)/.exec(response.headers.get("x-route") ?? "");
+      return seen?.[1] === ring && Number(seen[2]) >= version;
+    });
+  }
+
+  return {
+    ...workers,
+    client,
+    admin,
+    published,
+    routed,
+    kv: () => workers.miniflare.getKVNamespace("RINGWAY_KV", "ringway"),
+  };
+}

@@ -61,6 +61,11 @@ export const statusHandlers: Handlers<keyof typeof statusOperations> = {
       publishing: publishing(plane),
       handoff: handoffOf(plane, ring),
       pinMoves: pinMoveViews(ring),
+      healthChecks: null,
+      traffic: null,
+      load: null,
+      spread: ring.layout.spread,
+      rebalanced: ring.layout.tuning !== undefined,
       shards: ring.layout.spec.shards.map(({ id, url, weight, zone, down = false }, i) => ({
         id,
         url,
@@ -71,6 +76,7 @@ export const statusHandlers: Handlers<keyof typeof statusOperations> = {
         share: held[i]!,
         fairShare: fair[i]!,
         health: "unknown",
+        avoided: ring.failing.includes(id),
       })),
     };
   },

@@ -45,7 +45,7 @@ const placement = z.object({
 });
 export type Placement = z.infer<typeof placement>;
 
-const movingQuery = fields({
+export const movingQuery = fields({
   ...writeFields,
   steps: z.coerce
     .number<number>()

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { autoProgress } from "./handoff.ts";
 import type { Operations } from "./operation.ts";
 import { pinMove, publishing } from "./rings.ts";
+import { load, rates, spreadKey, traffic } from "./traffic.ts";
 
 export const handoff = z
   .object({
@@ -17,6 +18,16 @@ export const handoff = z
   })
   .meta({ id: "Handoff" });
 
+export const healthChecks = z
+  .object({
+    checkedAt: z.iso.datetime().nullable().describe("When the last round of probes ended."),
+    suspect: z
+      .boolean()
+      .describe("Most shards fail, so the fault may be the prober's. Routers are not told."),
+    withheld: z.int().describe("Verdicts that routers have not been given yet, to spare KV writes."),
+  })
+  .meta({ id: "HealthChecks" });
+
 export const status = z.object({
   ring: z.string(),
   mode: z.enum(["cache", "store"]),
@@ -25,6 +36,11 @@ export const status = z.object({
   publishing,
   handoff: handoff.nullable(),
   pinMoves: z.array(pinMove),
+  healthChecks: healthChecks.nullable().describe("Null unless the spec has health."),
+  traffic: traffic.nullable().describe("Estimated from routers' samples. Null until one reports."),
+  load: load.nullable().describe("Where requests fall, from routers and POST …/load."),
+  spread: z.array(spreadKey),
+  rebalanced: z.boolean().describe("Slots follow load, so share may differ from fairShare."),
   shards: z.array(
     z.object({
       id: z.string(),
@@ -36,7 +52,11 @@ export const status = z.object({
       share: z.number().describe("Its fraction of all slot copies."),
       fairShare: z.number(),
       health: z.enum(["up", "failing", "unknown"]),
-      reason: z.string().optional(),
+      reason: z.string().optional().describe("Why it is failing or unknown, or what its last probe found."),
+      avoided: z.boolean().describe("The snapshot marks it as failing."),
+      traffic: rates.optional(),
+      loadShare: z.number().optional().describe("Its fraction of the ring's load."),
+      load: z.number().optional().describe("Its load over what its weight is due: 1 is even."),
     }),
   ),
 });

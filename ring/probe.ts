@@ -1,3 +1,4 @@
+import { avalanche } from "./hash/murmur3.ts";
 import type { Table } from "./table.ts";
 
 /** A walk of a sixteenth of the table meets a shard of average weight six times or more. */
@@ -18,12 +19,5 @@ export function* probe(table: Table, slot: number): Generator<number> {
 
 /** Odd, so a walk never meets a slot twice. */
 export function strideOf(slot: number): number {
-  return scramble(slot + 1) | 1;
-}
-
-/** MurmurHash3's finalizer, as a signed 32-bit number. */
-export function scramble(value: number): number {
-  const first = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
-  const second = Math.imul(first ^ (first >>> 13), 0xc2b2ae35);
-  return second ^ (second >>> 16);
+  return avalanche(slot + 1) | 1;
 }

@@ -27,25 +27,22 @@ interface Offers {
  */
 export function passAlongChains(draft: Draft, exchange: Exchange): void {
   const shards = [...draft.held.keys()];
-  let buffer: Int32Array = new Int32Array(0);
   for (let left = Infinity; ; ) {
     const givers = shards.filter((shard) => exchange.surplus(shard) > 0);
     const takers = shards.filter((shard) => exchange.surplus(shard) < 0);
     const surplus = givers.reduce((total, shard) => total + exchange.surplus(shard), 0);
     if (surplus === 0 || takers.length === 0 || surplus >= left) return;
     left = surplus;
-    const offers = gather(draft, exchange, buffer);
-    buffer = offers.cells;
-    passOnce(exchange, offers, givers, takers);
+    passOnce(exchange, gather(draft, exchange), givers, takers);
   }
 }
 
-function gather({ cells, held }: Draft, exchange: Exchange, buffer: Int32Array): Offers {
+function gather(draft: Draft, exchange: Exchange): Offers {
+  const { cells, held } = draft;
   const starts = new Int32Array(held.length + 1);
   exchange.offer((cell) => starts[cells[cell]! + 1]!++);
   for (let shard = 0; shard < held.length; shard++) starts[shard + 1]! += starts[shard]!;
-  const count = starts[held.length]!;
-  const offered = buffer.length >= count ? buffer : new Int32Array(count);
+  const offered = draft.scratch(starts[held.length]!);
   const next = starts.slice();
   exchange.offer((cell) => {
     offered[next[cells[cell]!]!++] = cell;

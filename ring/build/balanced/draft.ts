@@ -4,6 +4,7 @@ import type { Layout } from "../layout.ts";
 import { Random } from "./random.ts";
 import { NO_ZONE, type Zones, zonesOf } from "./zones.ts";
 
+const TOUCHED_AT_FIRST = 4096;
 const NO_TABLE: Table = { slotBits: 0, replicas: 0, cells: new Uint8Array(0) };
 
 /** A table being edited, and the one that it started from. A cell is `replica * slots + slot`. */
@@ -19,13 +20,14 @@ export class Draft {
   /** Copies, and of those the ones in the owners' column, that each shard has now. */
   readonly held: Int32Array;
   readonly owned: Int32Array;
-  /** The slots that have been edited, each once. */
-  readonly touched: number[] = [];
   readonly before: Table;
   /** A shard's index in `before` → its index now, or `vacant` if it can hold nothing any more. */
   readonly renumbered: Uint16Array;
   private readonly isTouched: Uint8Array;
   private readonly doublings: number;
+  private touchedSlots = new Int32Array(TOUCHED_AT_FIRST);
+  private touchedCount = 0;
+  private spare = new Int32Array(0);
 
   constructor({ shards, replicas }: Spec, slotBits: number, previous?: Pick<Layout, "spec" | "table">) {
     this.slotBits = slotBits;
@@ -84,8 +86,28 @@ export class Draft {
       this.owned[shard]!++;
     }
     const slot = this.slotOf(cell);
-    if (this.isTouched[slot] === 0) this.touched.push(slot);
+    if (this.isTouched[slot] === 0) this.touch(slot);
+  }
+
+  private touch(slot: number): void {
+    if (this.touchedCount === this.touchedSlots.length) {
+      const few = this.touchedSlots;
+      this.touchedSlots = new Int32Array(this.slots);
+      this.touchedSlots.set(few);
+    }
+    this.touchedSlots[this.touchedCount++] = slot;
     this.isTouched[slot] = 1;
+  }
+
+  /** The slots that have been edited so far, each once. */
+  get touched(): Int32Array {
+    return this.touchedSlots.subarray(0, this.touchedCount);
+  }
+
+  /** Working memory, valid until the next call. It is shared because it can be twice the table's size. */
+  scratch(length: number): Int32Array {
+    if (this.spare.length < length) this.spare = new Int32Array(length);
+    return this.spare;
   }
 
   /** Makes the holder in `cell` its slot's owner. No copy moves. */

@@ -1,11 +1,12 @@
 import type { Spec } from "../../spec.ts";
 import type { Layout } from "../layout.ts";
-import { heirsOfVacancies, moveDirectly, separateZones, vacancies } from "./copies.ts";
 import { canCrowd, crowdedCells } from "./crowding.ts";
+import { moveDirectly } from "./direct.ts";
 import type { Draft } from "./draft.ts";
 import { balanceOwners, promoteSurvivor } from "./owners.ts";
 import { reconsiderDropped, reroute } from "./reroute.ts";
 import { type Targets, targetsFor } from "./targets.ts";
+import { heirsOfVacancies, separateZones, vacancies } from "./vacancies.ts";
 
 /** Slots that would take a survivor past this much of its share, were their owner dead, are given up first. */
 const CROWDED_PEAK = 1.035;

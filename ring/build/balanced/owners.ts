@@ -26,15 +26,15 @@ export function promoteSurvivor(draft: Draft, slot: number, { quotas }: OwnerTar
 export function balanceOwners(draft: Draft, targets: OwnerTargets): void {
   if (draft.replicas === 1) return;
   const { quotas, least, most } = targets;
-  const { cells, slots, owned, touched, vacant } = draft;
+  const { cells, slots, owned, vacant } = draft;
   const order = draft.random.slotOrder(draft.slotBits);
   const hasNewOwner = (slot: number): boolean => cells[slot] !== draft.holderBefore(slot, 0);
   const changing: Exchange["offer"] = (visit) => {
-    for (const slot of touched) if (hasNewOwner(slot)) visit(slot);
+    for (const slot of draft.touched) if (hasNewOwner(slot)) visit(slot);
   };
   const edited: Exchange["offer"] = (visit) => {
     changing(visit);
-    for (const slot of touched) if (!hasNewOwner(slot)) visit(slot);
+    for (const slot of draft.touched) if (!hasNewOwner(slot)) visit(slot);
   };
   const all: Exchange["offer"] = (visit) => {
     edited(visit);
@@ -59,7 +59,7 @@ export function balanceOwners(draft: Draft, targets: OwnerTargets): void {
     });
 
   // The survivor that was promoted first may since have given up its copy.
-  for (const slot of touched) promoteSurvivor(draft, slot, targets);
+  for (const slot of draft.touched) promoteSurvivor(draft, slot, targets);
   settle(changing, quotas, quotas);
   // A shard that is far short, as a new one is, is brought all the way to its quota.
   const wanted = quotas.map((quota, shard) => (owned[shard]! < least[shard]! ? quota : 0));

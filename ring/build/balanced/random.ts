@@ -1,4 +1,4 @@
-import { scramble } from "../../probe.ts";
+import { avalanche } from "../../hash/murmur3.ts";
 import type { Shard } from "../../spec.ts";
 
 /** Choices that look random, yet are the same wherever and whenever a table is built. */
@@ -9,15 +9,15 @@ export class Random {
   constructor(shards: readonly Shard[]) {
     for (const { id, weight } of shards) {
       if (weight === 0) continue;
-      for (let i = 0; i < id.length; i++) this.state = scramble(this.state + id.charCodeAt(i));
-      this.state = scramble(this.state ^ (weight * 1024));
+      for (let i = 0; i < id.length; i++) this.state = avalanche(this.state + id.charCodeAt(i));
+      this.state = avalanche(this.state ^ (weight * 1024));
     }
   }
 
   /** From 0 up to, but not including, 1. */
   fraction(): number {
     this.state = (this.state + 0x9e3779b9) | 0;
-    return (scramble(this.state) >>> 0) / 2 ** 32;
+    return (avalanche(this.state) >>> 0) / 2 ** 32;
   }
 
   below(bound: number): number {

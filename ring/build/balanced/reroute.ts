@@ -1,5 +1,9 @@
 import { type Exchange, NOBODY, passAlongChains } from "./chains.ts";
 import type { Draft } from "./draft.ts";
+import { NO_ZONE } from "./zones.ts";
+
+/** Answers that an item is of no more use. */
+const DROP = -2;
 
 /** Which copies may be passed along a chain, and to whom. A shard may always take back a copy that it had. */
 interface Scope {
@@ -33,14 +37,15 @@ export function reroute(draft: Draft, quotas: Int32Array, heldAtStart: Int32Arra
 }
 
 function copyExchange(draft: Draft, quotas: Int32Array, scope: Scope): Exchange {
-  const { cells, slots, held, vacant, touched } = draft;
+  const { cells, slots, held, vacant } = draft;
   const order = draft.random.slotOrder(draft.slotBits);
   const isNew = (cell: number): boolean => !draft.heldBefore(draft.slotOf(cell), cells[cell]!);
   return {
     surplus: (shard) => held[shard]! - (shard === vacant ? 0 : quotas[shard]!),
     offer(visit) {
+      const { touched } = draft;
       for (let column = cells.length - slots; column >= 0; column -= slots) {
-        for (const slot of touched) if (isNew(column + slot)) visit(column + slot);
+        for (let i = 0; i < touched.length; i++) if (isNew(column + touched[i]!)) visit(column + touched[i]!);
       }
       if (draft.before.replicas === 0) return;
       const count = scope.touchedOnly ? touched.length : slots;
@@ -73,10 +78,10 @@ function formerHolder(draft: Draft, cell: number, isOpen: (shard: number) => boo
   return NOBODY;
 }
 
-function groupByZone({ zones, vacant }: Draft, shards: readonly number[]): number[][] {
+function groupByZone({ zones }: Draft, shards: readonly number[]): number[][] {
   const groups: number[][] = [];
   for (const shard of shards) {
-    if (shard === vacant || zones.of[shard]! < 0) continue;
+    if (zones.of[shard] === NO_ZONE) continue;
     groups[zones.of[shard]!] ??= [];
     groups[zones.of[shard]!]!.push(shard);
   }
@@ -99,8 +104,6 @@ function anyAdmitted(
     });
   });
 }
-
-const DROP = -2;
 
 /** Tries the items in a random order until one yields a shard, and removes those that answer `DROP`. */
 function findFromAnywhere<Item>({ random }: Draft, items: Item[], attempt: (item: Item) => number): number {

@@ -1,13 +1,15 @@
 // Evening out load rather than slots. docs/placement.md explains the method.
 import { dequal } from "dequal/lite";
+import type { Spec } from "../../spec.ts";
 import { Draft } from "../balanced/draft.ts";
 import { placeBalanced } from "../balanced/index.ts";
 import type { Layout } from "../layout.ts";
 import { SpecError } from "../spec-error.ts";
-import { gatherCooled, spreadKeys, tooHot } from "./hot-keys.ts";
+import { gatherCooled, stranded, tooHot } from "./hot-keys.ts";
 import { Ledger } from "./ledger.ts";
 import { floorsOf, relieve } from "./relieve.ts";
 import { type Load, resized, type Tally, totalOf } from "./sample.ts";
+import { spreadKeys, spreadOf } from "./spread.ts";
 import { tuningOf } from "./tuning.ts";
 
 export * from "./sample.ts";
@@ -16,6 +18,7 @@ export * from "./sample.ts";
 const AIM = 1.02;
 /** A shard counts as overloaded only if chance, at this many standard deviations, cannot explain it. */
 const DEVIATIONS = 4;
+const STRANDED_ROUNDS_MAX = 3;
 
 export interface RebalanceOptions {
   /** The most that may move, as a fraction of the slots. */
@@ -53,40 +56,57 @@ export function shardLoads(layout: Layout, load: Load): ShardLoads {
 /** Throws `SpecError` unless the placement is `balanced`. */
 export function rebalance(layout: Layout, sample: Load, options: RebalanceOptions = {}): Rebalanced {
   requireBalanced(layout);
-  const { movedMax = 1, tolerated = AIM } = options;
   const { spec, table } = layout;
   const load = resized(sample, table.slotBits);
   const draft = new Draft(spec, table.slotBits, layout);
   const ledger = new Ledger({ ...layout, table: { ...table, cells: draft.cells } }, load);
   const peakBefore = ledger.peak();
-  const result = (after: Layout): Rebalanced => ({
-    layout: after,
-    peakBefore,
-    peakAfter: ledger.peak(),
-    unfixable: ledger.overloadingKeys(),
-  });
-  if (ledger.largestFair() === 0 || spec.onUnpinned === "reject") return result(layout);
+  const capacity = ledger.largestFair();
 
-  // The count of a load is about Poisson, in steps of `grain`. The second term covers its skew at small counts.
-  const grain = load.variance / totalOf(load);
-  const noise = (requests: number): number => DEVIATIONS * Math.sqrt(requests * grain) + DEVIATIONS * grain;
+  let after = layout;
+  if (capacity > 0 && spec.onUnpinned === "hash") {
+    const grain = load.variance / totalOf(load);
+    // To aim closer than one standard deviation would only fit the noise.
+    const aim = Math.max(AIM, 1 + Math.sqrt(grain / capacity));
+    evenOut(draft, ledger, spec, aim, grain, options);
+    const spread = spreadOf(ledger, spec);
+    if (draft.touched.length > 0 || !dequal(spread, layout.spread)) {
+      after = { ...layout, table: draft.toTable(), spread };
+      after = { ...after, tuning: tuningOf(draft, after, ledger, load, aim) };
+    }
+  }
+  const unfixable = ledger.slotKeys().filter(([, count]) => count * ledger.ownerPart > capacity);
+  return { layout: after, peakBefore, peakAfter: ledger.peak(), unfixable };
+}
+
+/** `grain` is how many requests one observation stands for. */
+function evenOut(
+  draft: Draft,
+  ledger: Ledger,
+  spec: Spec,
+  aim: number,
+  grain: number,
+  options: RebalanceOptions,
+): void {
+  const { movedMax = 1, tolerated = AIM } = options;
+  // A count is about Poisson. The second term covers its skew at small counts.
+  const noise = (requests: number): number => DEVIATIONS * (Math.sqrt(requests * grain) + grain);
   const limit = (floor: number): number => Math.max(floor * tolerated, floor * AIM + noise(floor));
+  const movesLeft = (): number => Math.floor(movedMax * draft.slots) - draft.touched.length;
 
   gatherCooled(ledger, noise);
   const canSpread = spec.mode === "cache" && spec.reads !== "majority";
   const floors = canSpread ? ledger.fair.map((fair) => fair || Infinity) : floorsOf(ledger);
-  if (floors.some((floor, shard) => ledger.carried[shard]! > limit(floor))) {
-    if (canSpread) spreadKeys(ledger, tooHot(ledger, noise));
-    // To aim closer than one standard deviation would only fit the noise.
-    const aim = Math.max(AIM, 1 + Math.sqrt(grain / ledger.largestFair()));
-    relieve(draft, ledger, aim, Math.floor(movedMax * draft.slots));
-  }
+  if (!floors.some((floor, shard) => ledger.carried[shard]! > limit(floor))) return;
 
-  const spread = [...ledger.spread]
-    .map(([hash, shards]) => ({ hash, shards: shards.map((shard) => spec.shards[shard]!.id) }))
-    .sort((a, b) => a.hash - b.hash);
-  if (draft.touched.length === 0 && dequal(spread, layout.spread)) return result(layout);
-  return result({ ...layout, table: draft.toTable(), spread, tuning: tuningOf(draft, spec, load) });
+  if (canSpread) spreadKeys(ledger, tooHot(ledger, noise));
+  relieve(draft, ledger, aim, movesLeft());
+  for (let round = 0; canSpread && round < STRANDED_ROUNDS_MAX && movesLeft() > 0; round++) {
+    const keys = stranded(ledger, limit);
+    if (keys.length === 0) return;
+    spreadKeys(ledger, keys);
+    relieve(draft, ledger, aim, movesLeft());
+  }
 }
 
 /** Undoes every rebalance: slots by weight again, and no spread keys. Returns `layout` if it had none. */
@@ -95,6 +115,7 @@ export function evenSlots(layout: Layout): Layout {
   const { spec, table, pins, spread, tuning } = layout;
   if (tuning === undefined && spread.length === 0) return layout;
   const plain = { spec, table, pins, spread: [] };
+  // As `partial`, the table is not taken to be balanced already.
   return { ...plain, ...placeBalanced(spec, { ...plain, partial: true }) };
 }
 

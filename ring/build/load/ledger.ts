@@ -3,10 +3,7 @@ import type { Spec } from "../../spec.ts";
 import { slotCount, slotOf, type Table } from "../../table.ts";
 import { fairShares, scaledTo, sum, weightsOf } from "../balanced/shares.ts";
 import { indexById, type Layout } from "../layout.ts";
-import { type Load, resized, type Tally } from "./sample.ts";
-
-/** Samples do not tell reads from writes. Where the two go to different holders, this much is taken to be writes. */
-const WRITE_SHARE = 0.2;
+import { type Load, resized, type Tally, writeShareOf } from "./sample.ts";
 
 /** Which shard carries which part of a load, under one layout. All amounts are in requests. */
 export class Ledger {
@@ -31,7 +28,7 @@ export class Ledger {
   constructor(layout: Layout, load: Load) {
     const { spec, table } = layout;
     const { shards, replicas } = spec;
-    const shared = sharedPart(spec);
+    const shared = sharedPart(spec, writeShareOf(load));
     this.table = table;
     this.holderPart = shared / replicas;
     this.ownerPart = 1 - shared + this.holderPart;
@@ -94,6 +91,7 @@ export class Ledger {
   }
 
   spreadKey(hash: number, shards: readonly number[]): void {
+    this.gatherKey(hash);
     this.spread.set(hash, shards);
     this.divert(hash, shards, 1);
   }
@@ -119,22 +117,22 @@ export class Ledger {
     );
   }
 
-  largestFair(): number {
-    return this.fair.reduce((most, fair) => Math.max(most, fair), 0);
+  meanFair(): number {
+    return sum(this.fair) / this.fair.filter((fair) => fair > 0).length;
   }
 
-  /** The keys that by themselves overload whichever shard has them, and are neither pinned nor spread. */
-  overloadingKeys(): Tally[] {
-    const capacity = this.largestFair();
-    return [...this.keys].filter(
-      ([hash, count]) =>
-        count * this.ownerPart > capacity && !this.pinned.has(hash) && !this.spread.has(hash),
-    );
+  /** The keys that go wherever their slots do, heaviest first. */
+  slotKeys(): Tally[] {
+    return [...this.keys].filter(([hash]) => !this.pinned.has(hash) && !this.spread.has(hash));
+  }
+
+  largestFair(): number {
+    return this.fair.reduce((most, fair) => Math.max(most, fair), 0);
   }
 }
 
 /** The part of the requests that a slot's holders share alike. The rest go to the owner. */
-function sharedPart({ replicas, reads, writes }: Spec): number {
+function sharedPart({ replicas, reads, writes }: Spec, writeShare: number): number {
   if (replicas === 1) return 0;
-  return (reads === "primary" ? 0 : 1 - WRITE_SHARE) + (writes === "primary" ? 0 : WRITE_SHARE);
+  return (reads === "primary" ? 0 : 1 - writeShare) + (writes === "primary" ? 0 : writeShare);
 }

@@ -17,6 +17,8 @@ export interface Load {
   readonly keys: readonly Tally[];
   /** The sum of the squared weights of the observations, from which the sampling noise follows. */
   readonly variance: number;
+  /** How many of the requests are known to be writes, which may go to other holders than reads. */
+  readonly writes?: number;
 }
 
 /** Requests that were observed, by a router or in a log. */
@@ -28,6 +30,8 @@ export interface LoadReport {
   readonly keys: readonly Tally[];
   /** How many requests each observed one stands for. */
   readonly weight: number;
+  /** How many of the observed requests were writes. */
+  readonly writes?: number;
 }
 
 export function emptyLoad(slotBits: number): Load {
@@ -47,8 +51,9 @@ export function reportOfKeys(
 export function withReports(load: Load, reports: readonly LoadReport[]): Load {
   const slots = load.slots.slice();
   const counts = new Map(load.keys);
-  let { variance } = load;
+  let { variance, writes = 0 } = load;
   for (const { slotBits, weight, ...report } of reports) {
+    writes += (report.writes ?? 0) * weight;
     const rest = new Map<number, number>();
     for (const [slot, count] of report.slots) rest.set(slot, (rest.get(slot) ?? 0) + count);
     for (const [hash, count] of report.keys) {
@@ -64,7 +69,7 @@ export function withReports(load: Load, reports: readonly LoadReport[]): Load {
   }
   const keys = [...counts].filter(([, count]) => count > 0).sort((a, b) => b[1] - a[1] || a[0] - b[0]);
   for (const [hash, count] of keys.splice(HEAVY_KEYS_MAX)) slots[hash >>> (32 - load.slotBits)]! += count;
-  return { slotBits: load.slotBits, slots, keys, variance };
+  return { slotBits: load.slotBits, slots, keys, variance, writes };
 }
 
 /** Makes all that is known so far count `factor` times as much against later reports. */
@@ -74,6 +79,7 @@ export function faded(load: Load, factor: number): Load {
     slots: load.slots.map((count) => count * factor),
     keys: load.keys.map(([hash, count]) => [hash, count * factor]),
     variance: load.variance * factor ** 2,
+    writes: (load.writes ?? 0) * factor,
   };
 }
 
@@ -97,13 +103,17 @@ export function totalOf(load: Load): number {
   return sum(load.slots) + sum(load.keys.map(([, count]) => count));
 }
 
+export function writeShareOf(load: Load): number {
+  return load.writes ? Math.min(1, load.writes / totalOf(load)) : 0;
+}
+
 /** The heaviest slots, their keys included, heaviest first. */
 export function hotSlots(load: Load, limit: number): Tally[] {
   const totals = load.slots.slice();
   for (const [hash, count] of load.keys) totals[hash >>> (32 - load.slotBits)]! += count;
   const hottest: Tally[] = [];
   totals.forEach((count, slot) => {
-    if (count <= (hottest[limit - 1]?.[1] ?? 0)) return;
+    if (limit === 0 || count <= (hottest[limit - 1]?.[1] ?? 0)) return;
     hottest.splice(hottest.findLastIndex(([, other]) => other >= count) + 1, 0, [slot, count]);
     hottest.splice(limit);
   });

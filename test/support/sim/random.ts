@@ -1,0 +1,33 @@
+import { scramble } from "../../../ring/probe.ts";
+
+/** Every choice in a simulation, so that its seed replays it. */
+export class Dice {
+  #state: number;
+
+  constructor(seed: number) {
+    this.#state = scramble(seed);
+  }
+
+  /** From 0 up to, but not including, 1. */
+  readonly fraction = () => {
+    this.#state = (this.#state + 0x9e3779b9) | 0;
+    return (scramble(this.#state) >>> 0) / 2 ** 32;
+  };
+
+  /** A whole number, both ends included. */
+  between(least: number, most: number) {
+    return least + Math.floor(this.fraction() * (most - least + 1));
+  }
+
+  chance(probability: number) {
+    return probability > 0 && this.fraction() < probability;
+  }
+
+  pick<T>(items: readonly T[]) {
+    return items[this.between(0, items.length - 1)]!;
+  }
+
+  bytes(length: number) {
+    return Uint8Array.from({ length }, () => this.between(0, 255));
+  }
+}

@@ -19,7 +19,7 @@ import { positionOf } from "./storage.ts";
 import { sizeOf } from "./summary.ts";
 
 const STEP_RECORDS = 4_096;
-const STEP_STRAYS = 64;
+const STEP_STRAYS = 32;
 const STEP_STRAY_BYTES = 1024 * 1024;
 const FINDINGS_MAX = 20;
 const NOTHING: Audit = { records: 0, findings: [], found: 0, strays: [] };
@@ -27,8 +27,9 @@ const NOTHING: Audit = { records: 0, findings: [], found: 0, strays: [] };
 type Order = ControlCalls["audit"][0];
 
 export async function audit(shard: Shard, participant: Participant, order: Order): Promise<Audit> {
-  const isRecovering = shard.ledger.profile.barred === "recovering";
-  if (!(isRecovering && order.stage === "gather")) shard.checkInService();
+  const isRecovering = order.stage === "recover";
+  if (!isRecovering) shard.checkInService();
+  else if (shard.ledger.profile.barred !== "recovering") return NOTHING;
   if (participant.session || shard.ledger.vote)
     throw conflict("in_handoff", `shard ${shard.id} is in a handoff`);
   return order.stage === "strays" ? findStrays(shard, order) : compareWithPeer(shard, order, isRecovering);

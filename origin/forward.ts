@@ -1,5 +1,7 @@
+import { type Item, serializeList } from "structured-headers";
 import type { Tenure } from "../ring/handoff.ts";
 import { HOLDERS_HEADER, MOVED_HEADER, ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../ring/protocol.ts";
+import { readBody } from "./body.ts";
 import { Refusal } from "./refusal.ts";
 import { movedHeader, type Route, routeHeader } from "./route.ts";
 import { PEER_HEADER, type Shard } from "./shard.ts";
@@ -23,6 +25,14 @@ export function misdirected(version: number, holder?: string): Response {
   const response = new Refusal(421, "not_the_holder", "this shard does not hold the key").response();
   response.headers.set(MOVED_HEADER, movedHeader(version, holder));
   return response;
+}
+
+/** The router's list of the other holders may be out of date, or missing after a forward. */
+export function withHolders(shard: Shard, request: Request, { holders }: Tenure): Request {
+  const others = holders.slice(1).map((id): Item => [id, new Map([["url", shard.peer(id).url]])]);
+  const copy = new Request(request);
+  copy.headers.set(HOLDERS_HEADER, serializeList(others));
+  return copy;
 }
 
 export function withMoved(response: Response, moved: string): Response {
@@ -50,7 +60,9 @@ export async function forward(
   // Node's `fetch` would decode the body and keep the header that calls it encoded.
   headers.set("accept-encoding", "identity");
   const { method } = request;
-  const body = method === "GET" || method === "HEAD" ? null : request.body;
+  const stream = method === "GET" || method === "HEAD" ? null : request.body;
+  // workerd ends a chunked body cleanly when its source fails, and the peer would store the part that came.
+  const body = stream && !headers.has("content-length") ? await readBody(request) : stream;
   const init = { method, headers, body, redirect: "manual", duplex: "half" } as const;
   try {
     const response = await shard.send(new Request(shardBase(peer.url) + pathOf(shard, request), init), to);

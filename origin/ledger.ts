@@ -1,7 +1,8 @@
 // The kit's durable state: who holds what, as far as this shard knows.
 import type { Batch, Directory, Peer, Span, Tenure } from "../ring/handoff.ts";
+import { firstNot } from "../ring/search.ts";
 import type { Place } from "./scope.ts";
-import { firstNot, type Storage } from "./storage.ts";
+import type { Storage } from "./storage.ts";
 
 /** Tenures are stored by the top bits of their hashes, so that a commit rewrites few of them. */
 const BUCKET_BITS = 24;

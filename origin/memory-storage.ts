@@ -1,5 +1,6 @@
 import type { Position } from "../ring/handoff.ts";
-import { comparePositions, firstNot, type Storage, type StoredRecord } from "./storage.ts";
+import { firstNot } from "../ring/search.ts";
+import { comparePositions, type Storage, type StoredRecord } from "./storage.ts";
 
 /** The storage interface at its plainest, for tests. Nothing in it survives the process. */
 export class MemoryStorage implements Storage {

@@ -32,6 +32,24 @@ export function enrolled(ledger: Ledger, self: string, enrolment: Enrolment, kee
   return { everyRange: (old) => (keepsPast ? [lose(old)] : []), ranges, pins };
 }
 
+/** Notes who holds what the shard is about to copy, so that a copy left by an abort is never taken for the only one. */
+export function expecting(ledger: Ledger, self: string, { transfers }: Batch): Update {
+  const ranges: RangeEdit[] = [];
+  const pins = new Map<string, Tenure>();
+  for (const { spans, from } of transfers.filter(({ from }) => !from.includes(self))) {
+    const change = (old?: Terms): Terms =>
+      old?.successor === undefined
+        ? { version: 0, since: 0, callers: [], ...old, holders: from, successor: from[0] }
+        : old;
+    for (const span of spans) {
+      const { start, end, key } = span;
+      if (key === undefined) ranges.push({ start, end, change });
+      else pins.set(key, { ...change(ledger.tenureOf({ hash: start, key })), ...span });
+    }
+  }
+  return { ranges, pins };
+}
+
 export function committed(ledger: Ledger, self: string, batch: Batch, version: number): Update {
   const ranges: RangeEdit[] = [];
   const pins = new Map<string, Tenure | null>();

@@ -8,7 +8,7 @@ import {
   HASH_MAX,
   type Position,
 } from "../ring/handoff.ts";
-import { committed, enrolled } from "./ownership.ts";
+import { committed, enrolled, expecting } from "./ownership.ts";
 import { conflict } from "./refusal.ts";
 import { type Place, Scope } from "./scope.ts";
 import { Session, scopeOf } from "./session.ts";
@@ -58,7 +58,7 @@ export class Participant {
     };
     if (!enrolled || directory?.releasedAt !== undefined) return greeting;
     const known = tenures ? [...ledger.ranges(), ...ledger.pins.values()] : undefined;
-    return { ...greeting, hashing: enrolled.hashing, tenures: known };
+    return { ...greeting, hashing: enrolled.hashing, policy: directory?.policy, tenures: known };
   }
 
   async enrol(enrolment: Enrolment): Promise<void> {
@@ -105,7 +105,7 @@ export class Participant {
       }
     }
     this.current?.end();
-    await ledger.update({ profile: { sequence: batch.id }, peers });
+    await ledger.update({ ...expecting(ledger, id, batch), profile: { sequence: batch.id }, peers });
     this.current = new Session(this.shard, batch);
   }
 

@@ -2,9 +2,8 @@
 // could count a quorum that is none. So a holder that it reaches gathers the true quorum itself.
 import { STAMP_HEADER } from "../ring/protocol.ts";
 import { isRead } from "../ring/quorum.ts";
+import { readBody } from "./body.ts";
 import { Refusal } from "./refusal.ts";
-
-const BODY_BYTES_MAX = 8 * 1024 * 1024;
 
 export interface Relay {
   readonly holders: readonly string[];
@@ -58,16 +57,4 @@ function newer(left: Response, right: Response): Response {
 
 function discard(response: Response | undefined): void {
   response?.body?.cancel().catch(() => {});
-}
-
-async function readBody(request: Request): Promise<ArrayBuffer> {
-  const chunks: BlobPart[] = [];
-  let bytes = 0;
-  for await (const chunk of request.body ?? []) {
-    bytes += chunk.length;
-    if (bytes > BODY_BYTES_MAX)
-      throw new Refusal(503, "stale_router", "this body must wait for the router to catch up");
-    chunks.push(chunk);
-  }
-  return new Blob(chunks).arrayBuffer();
 }

@@ -1,5 +1,6 @@
 import type { Position, Span } from "../ring/handoff.ts";
-import { comparePositions, compareText, firstNot, type Storage, type StoredRecord } from "./storage.ts";
+import { firstNot } from "../ring/search.ts";
+import { comparePositions, compareText, type Storage, type StoredRecord } from "./storage.ts";
 
 const SCAN_RECORDS = 256;
 

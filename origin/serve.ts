@@ -3,7 +3,7 @@ import type { Tenure } from "../ring/handoff.ts";
 import { MOVED_HEADER, STAMP_HEADER } from "../ring/protocol.ts";
 import { isRead, majorityOf } from "../ring/quorum.ts";
 import { Stamps } from "../ring/stamp.ts";
-import { forward, misdirected, withMoved } from "./forward.ts";
+import { forward, misdirected, withHolders, withMoved } from "./forward.ts";
 import type { Visit } from "./gate.ts";
 import type { Participant } from "./participant.ts";
 import { Refusal } from "./refusal.ts";
@@ -48,8 +48,8 @@ export class Server {
     const { shard } = this;
     const isReading = isRead(request.method);
     const stamp = request.headers.get(STAMP_HEADER) ?? undefined;
-    const run = (tenure?: Tenure): Promise<Response> =>
-      this.visit(route, tenure, isReading, stamp, (access) => handler(request, access));
+    const run = (tenure?: Tenure, given = request): Promise<Response> =>
+      this.visit(route, tenure, isReading, stamp, (access) => handler(given, access));
     if (this.isManual() && !route.auto) return caller === undefined ? run() : misdirected(route.version);
 
     // No `await` may come between the last of these checks and the start of the visit.
@@ -73,7 +73,10 @@ export class Server {
     // A write with no stamp comes from a router that still sends to the owner alone.
     const relays =
       needsQuorum && (stale || (!isReading && stamp === undefined)) && !request.headers.has("upgrade");
-    if (!relays && !stale) return run(tenure);
+    const replicates = !isReading && writes === "primary" && tenure.holders.length > 1;
+    const runHere = (): Promise<Response> =>
+      run(tenure, replicates ? withHolders(shard, request, tenure) : request);
+    if (!relays && !stale) return runHere();
 
     const { holders } = tenure;
     const inSeat = { ...onward, stale: false };
@@ -85,7 +88,7 @@ export class Server {
           send: (copy, to) =>
             to === shard.id ? this.serve(copy, inSeat, handler) : forward(shard, copy, inSeat, tenure, to),
         })
-      : run(tenure));
+      : runHere());
     // With no shard named, the router credits the answer to the one that it called.
     const isFinal =
       response.status === 101 || (response.status === 421 && response.headers.has(MOVED_HEADER));
@@ -150,7 +153,7 @@ export class Server {
         hash,
         key,
         holders,
-        replicated: holders.length > 1 || given !== undefined,
+        replicated: (this.shard.ledger.profile.directory?.policy.replicas ?? 1) > 1 || given !== undefined,
         stamp: (held = "") => {
           if (given === undefined) return this.stamps.next((Number.parseInt(held, 10) || 0) + 1);
           return given > held ? given : undefined;

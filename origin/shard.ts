@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import { serializeDictionary } from "structured-headers";
 import { callShard, type Peer } from "../ring/handoff.ts";
+import { shardBase } from "../ring/protocol.ts";
 import { Gate } from "./gate.ts";
 import { Ledger } from "./ledger.ts";
 import { conflict } from "./refusal.ts";
@@ -87,13 +88,9 @@ export class Shard {
     const peer = this.peer(id);
     const headers = { [PEER_HEADER]: this.credentials(peer) };
     try {
-      return await callShard((request) => this.send(request, id), {
-        url: peer.url,
-        name,
-        body,
-        headers,
-        timeoutMs,
-      });
+      const send = (path: string, init: RequestInit): Promise<Response> =>
+        this.send(new Request(shardBase(peer.url) + path, init), id);
+      return await callShard(send, { name, body, headers, timeoutMs });
     } catch (error) {
       throw new PeerFailure(`${name} at ${id} failed: ${(error as Error).message}`);
     }

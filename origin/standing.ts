@@ -43,7 +43,9 @@ export class Standing {
     );
     const isOusted = (): boolean => Math.max(...sequences) > shard.ledger.profile.enrolled!.sequence;
     if (isOusted()) {
-      await shard.inTurn(() => isOusted() && shard.ledger.update({ profile: { barred: "ousted" } }));
+      await shard.inTurn(async () => {
+        if (isOusted()) await shard.ledger.update({ profile: { barred: "ousted" } });
+      });
     }
     // An only copy is given up by force alone, so its holder need not wait for a witness to be up.
     this.isConfirmed = sequences.length > 0 || witnesses.length === 0 || policy.replicas === 1;

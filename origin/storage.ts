@@ -43,14 +43,3 @@ export function compareText(left: string, right: string): number {
 export function positionOf({ hash, key, id }: Position): Position {
   return { hash, key, id };
 }
-
-/** The index of the first item that is not `before`, in a list where all that are come first. */
-export function firstNot<Item>(items: readonly Item[], before: (item: Item) => boolean): number {
-  let [low, high] = [0, items.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (before(items[middle]!)) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}

@@ -2,7 +2,6 @@
 import { hmac } from "@noble/hashes/hmac";
 import { sha256 } from "@noble/hashes/sha2";
 import { bytesToHex } from "@noble/hashes/utils";
-import { shardBase } from "./protocol.ts";
 import type { Rules } from "./spec.ts";
 
 /** Names a call. The router removes it from clients' requests, so they cannot make one. */
@@ -107,6 +106,7 @@ export interface Enrolment {
 export interface Greeting {
   /** Absent unless the shard is enrolled. */
   readonly hashing?: string;
+  readonly policy?: Policy;
   readonly sequence: number;
   readonly peers: readonly Omit<Peer, "grant">[];
   /** The batch on which it has voted yes and awaits the decision. */
@@ -114,7 +114,7 @@ export interface Greeting {
   readonly tenures?: readonly Tenure[];
 }
 
-export type AuditStage = "strays" | "gather" | "spread";
+export type AuditStage = "recover" | "strays" | "gather" | "spread";
 
 export interface AuditCursor {
   readonly peer?: string;
@@ -170,21 +170,19 @@ export function grantFor(token: string, caller: string): string {
 
 /** Makes a call and reads its answer, all within `timeoutMs`. Throws with the shard's reason if it refuses. */
 export async function callShard(
-  send: (request: Request) => Promise<Response>,
-  call: { url: string; name: string; body: unknown; headers: Record<string, string>; timeoutMs: number },
+  send: (path: string, init: RequestInit) => Promise<Response>,
+  call: { name: string; body: unknown; headers?: Record<string, string>; timeoutMs: number },
 ): Promise<Uint8Array> {
   const abort = new AbortController();
   const timer = setTimeout(() => abort.abort(new Error(`no answer in ${call.timeoutMs} ms`)), call.timeoutMs);
   try {
-    const response = await send(
-      new Request(`${shardBase(call.url)}/.ringway/${call.name}`, {
-        method: "POST",
-        headers: { ...call.headers, [CALL_HEADER]: call.name, "content-type": "application/json" },
-        body: JSON.stringify(call.body),
-        redirect: "manual",
-        signal: abort.signal,
-      }),
-    );
+    const response = await send(`/.ringway/${call.name}`, {
+      method: "POST",
+      headers: { ...call.headers, [CALL_HEADER]: call.name, "content-type": "application/json" },
+      body: JSON.stringify(call.body),
+      redirect: "manual",
+      signal: abort.signal,
+    });
     const bytes = new Uint8Array(await response.arrayBuffer());
     // A server without the kit may answer 200 to anything, which must not pass for a vote.
     if (response.headers.get(CALL_HEADER) !== call.name) {

@@ -1,27 +1,128 @@
-import type * as z from "zod";
+// Automatic handoffs: what the rest of the control plane calls. docs/protocol.md describes the protocol.
 import type { Layout } from "../../ring/build/layout.ts";
 import type { Handlers } from "../api/call.ts";
-import type { autoProgress, handoffOperations } from "../contract/handoff.ts";
+import type { handoffOperations } from "../contract/handoff.ts";
 import type { Plane } from "../plane.ts";
+import { Problem } from "../problem.ts";
+import { isForeign } from "../publish/publisher.ts";
 import type { Job } from "../scheduler.ts";
-import type { RingState } from "../state/ring-state.ts";
+import { hasAutoHandoff, type RingState } from "../state/ring-state.ts";
+import { Desk, Superseded } from "./desk.ts";
+import { Driver } from "./driver.ts";
+import { findDeadLeavers, refuseLoss } from "./only-copies.ts";
+import { progressOf } from "./progress.ts";
+import { blankState, loadState, saveState } from "./state.ts";
+import { verifyStep } from "./verify.ts";
 
-export const handoffHandlers: Handlers<keyof typeof handoffOperations> = {};
-export const handoffJob: Job = { name: "handing off", dueAt: () => Infinity, run: () => {} };
+/** A change of `replicas` pauses the whole ring, for longer the more shards must vote. */
+const RESIZE_SHARDS_MAX = 100;
 
-export function mayPublish(_plane: Plane, _ring: RingState): boolean {
-  return true;
+/** Null for a ring that has never had automatic handoffs. The ring served last comes last. */
+const drivers = (): Map<string, Driver | null> => new Map();
+
+export const handoffJob: Job = {
+  name: "handing off",
+  dueAt: (plane) => Math.min(...activeDrivers(plane).map((driver) => driver.dueAt())),
+  async run(plane) {
+    const due = activeDrivers(plane).filter((driver) => driver.dueAt() <= plane.now());
+    const driver = due.find(({ isUrgent }) => isUrgent) ?? due[0];
+    if (!driver) return;
+    const { name } = driver.desk;
+    const memory = plane.memory(drivers);
+    memory.delete(name);
+    memory.set(name, driver);
+    try {
+      await driver.run();
+    } catch (error) {
+      // Memory may be ahead of storage, so go on as after a restart.
+      if (memory.get(name) === driver) dropDriver(plane, name);
+      if (!(error instanceof Superseded)) throw error;
+    }
+  },
+};
+
+export function mayPublish(plane: Plane, ring: RingState): boolean {
+  return !hasAutoHandoff(ring) || !driverOf(plane, ring)!.desk.state.isNew;
 }
 
-export function handoffStatus(_plane: Plane, _ring: RingState): z.infer<typeof autoProgress> | undefined {
-  return undefined;
+export function handoffStatus(plane: Plane, ring: RingState): ReturnType<typeof progressOf> | undefined {
+  const driver = ring.staged && hasAutoHandoff(ring) ? driverOf(plane, ring)! : undefined;
+  return driver && progressOf(driver.desk, driver.error);
 }
 
+/** The shards that the control plane cannot get through to, and why. */
+export function kitErrors(plane: Plane, ring: RingState): { shard: string; error: string }[] {
+  const troubles = driverOf(plane, ring)?.desk.troubles ?? [];
+  return Array.from(troubles, ([shard, { error }]) => ({ shard, error }));
+}
+
+/** Before `target` is staged. It calls shards, so the ring may have changed by the time that it returns. */
 export async function guardOnlyCopies(
-  _plane: Plane,
-  _ring: RingState,
-  _target: Layout,
-  _terms: { force: boolean; dryRun: boolean },
-): Promise<void> {}
+  plane: Plane,
+  ring: RingState,
+  target: Layout,
+  { force, dryRun }: { force?: boolean; dryRun?: boolean },
+): Promise<void> {
+  if (!hasAutoHandoff(ring) || ring.staged) return;
+  const { spec } = ring.layout;
+  if (
+    spec.replicas !== target.spec.replicas &&
+    Math.max(spec.shards.length, target.spec.shards.length) > RESIZE_SHARDS_MAX
+  ) {
+    throw new Problem(
+      "limit_exceeded",
+      `An automatic handoff can change replicas on up to ${RESIZE_SHARDS_MAX} shards.`,
+    );
+  }
+  const { desk } = driverOf(plane, ring)!;
+  const dead = await findDeadLeavers(desk, target);
+  if (!force) refuseLoss(ring.layout, target, dead);
+  else if (!dryRun && !desk.isSuperseded && !desk.ring.staged) {
+    desk.state.abandoned = dead;
+    desk.save();
+  }
+}
 
-export function forgetHandoff(_plane: Plane, _ring: string): void {}
+/** The ring was deleted or replaced from outside. If it lives on, its shards are asked what they hold. */
+export function forgetHandoff(plane: Plane, name: string): void {
+  dropDriver(plane, name);
+  saveState(plane, name, undefined);
+}
+
+export const handoffHandlers: Handlers<keyof typeof handoffOperations> = {
+  "POST /v1/rings/{ring}/verify": ({ plane, params, query, body }) => {
+    const ring = plane.rings.require(params.ring);
+    if (hasAutoHandoff(ring))
+      return verifyStep(driverOf(plane, ring)!, query.repair && !query.dryRun, body.cursor);
+    throw new Problem(
+      "unsupported",
+      'Only the shards of a ring with handoff: "auto" know what they should hold.',
+    );
+  },
+};
+
+function activeDrivers(plane: Plane): Driver[] {
+  if (isForeign(plane)) return [];
+  const live = new Set(plane.rings.all().map((ring) => driverOf(plane, ring)));
+  return [...plane.memory(drivers).values()].filter(
+    (driver) => driver !== null && live.has(driver),
+  ) as Driver[];
+}
+
+function driverOf(plane: Plane, ring: RingState): Driver | null {
+  const { name } = ring;
+  const memory = plane.memory(drivers);
+  const known = memory.get(name);
+  if (known || (known === null && !hasAutoHandoff(ring))) return known;
+  const isNew = plane.rings.record(name)!.history.at(-1)!.action === "create";
+  const state = loadState(plane, name) ?? (hasAutoHandoff(ring) ? blankState(isNew) : undefined);
+  memory.set(name, state ? new Driver(new Desk(plane, name, state)) : null);
+  return memory.get(name)!;
+}
+
+function dropDriver(plane: Plane, name: string): void {
+  const memory = plane.memory(drivers);
+  const driver = memory.get(name);
+  if (driver) driver.desk.isSuperseded = true;
+  memory.delete(name);
+}

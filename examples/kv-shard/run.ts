@@ -1,6 +1,6 @@
 import { fileURLToPath } from "node:url";
-import { build } from "esbuild";
 import { Miniflare } from "miniflare";
+import { bundleWorker } from "../../cli/dev/workers.ts";
 
 export interface ShardOptions {
   readonly ring: string;
@@ -9,8 +9,8 @@ export interface ShardOptions {
   readonly port: number;
   /** The directory for its SQLite database. */
   readonly data: string;
-  /** Another Worker to run in its place, as `bundle` makes it. */
-  readonly script?: string;
+  /** Another Worker to run in its place. */
+  readonly main?: URL;
 }
 
 export interface RunningShard {
@@ -18,18 +18,20 @@ export interface RunningShard {
   stop(): Promise<void>;
 }
 
-export async function bundle(entry = new URL("worker.ts", import.meta.url)): Promise<string> {
-  const entryPoints = [fileURLToPath(entry)];
-  const { outputFiles } = await build({ entryPoints, bundle: true, format: "esm", write: false });
-  return outputFiles[0]!.text;
-}
-
 /** Runs the shard on workerd, on loopback. */
-export async function runShard({ ring, id, token, port, data, script }: ShardOptions): Promise<RunningShard> {
+export async function runShard({
+  ring,
+  id,
+  token,
+  port,
+  data,
+  main = new URL("worker.ts", import.meta.url),
+}: ShardOptions): Promise<RunningShard> {
   const runtime = new Miniflare({
-    modules: [{ type: "ESModule", path: "shard.js", contents: script ?? (await bundle()) }],
+    modules: [{ type: "ESModule", path: "shard.js", contents: await bundleWorker(fileURLToPath(main)) }],
     compatibilityDate: "2026-04-01",
     cf: false,
+    stripCfConnectingIp: false,
     bindings: { RINGWAY_RING: ring, RINGWAY_SHARD: id, RINGWAY_SHARD_TOKEN: token },
     durableObjects: { SHARD: { className: "KvShard", useSQLite: true } },
     durableObjectsPersist: data,

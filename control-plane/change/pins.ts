@@ -2,7 +2,7 @@
 import { pinChanges, planChange } from "../../ring/build/plan.ts";
 import { quoted, refuseIfAny } from "../../ring/build/spec/fields.ts";
 import { checked } from "../../ring/build/spec/resolve.ts";
-import { keyError } from "../../ring/build/spec/schema.ts";
+import { pinKeyError } from "../../ring/build/spec/schema.ts";
 import { Problem } from "../problem.ts";
 import type { PinMove } from "../state/record.ts";
 import { hasAutoHandoff, type RingState } from "../state/ring-state.ts";
@@ -18,7 +18,7 @@ export function setPins(
   intent: Intent,
 ): Proposal {
   for (const { key } of wanted) {
-    const detail = keyError(key);
+    const detail = pinKeyError(key);
     if (detail !== undefined) refuseIfAny([{ pointer: "", detail }]);
   }
   const live = ring.layout;

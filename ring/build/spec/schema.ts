@@ -36,6 +36,11 @@ export function keyError(key: string): string | undefined {
   return undefined;
 }
 
+/** Two keys with lone surrogates could share their UTF-8, and so one pin. */
+export function pinKeyError(key: string): string | undefined {
+  return /\p{Surrogate}/u.test(key) ? "a pinned key must be valid Unicode" : keyError(key);
+}
+
 /** Checked by hand because zod's records drop the key `__proto__`, and take long over 100,000 entries. */
 export function pinRecord<Value extends string | null>(
   nullable: boolean,
@@ -55,7 +60,7 @@ export function pinRecord<Value extends string | null>(
       }
       for (const key of keys) {
         const isShard = typeof pins[key] === "string" || (nullable && pins[key] === null);
-        const message = isShard ? keyError(key) : "expected a shard's id, as text";
+        const message = isShard ? pinKeyError(key) : "expected a shard's id, as text";
         if (message !== undefined) return context.addIssue({ code: "custom", path: [key], message });
       }
     })

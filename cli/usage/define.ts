@@ -44,7 +44,10 @@ function addCommand(
       command.processedArgs[i],
     ]);
     const action = await load();
-    await action({ ...command.opts(), ...Object.fromEntries(named) } as never, terminal);
+    await action(
+      { ...command.opts<Record<string, unknown>>(), ...Object.fromEntries(named) } as never,
+      terminal,
+    );
   });
 }
 

@@ -1,0 +1,3 @@
+import type { Usage } from "./define.ts";
+
+export const MOVING_IN: readonly Usage[] = [];

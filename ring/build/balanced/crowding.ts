@@ -11,13 +11,27 @@ export function canCrowd({ vacant }: Draft): boolean {
 }
 
 /**
- * A slot's heir is the shard that failover tries after its owner. By chance, one shard can be heir to many
- * slots of another. This lists the owner's and the heir's cell of each slot that would take an heir past
- * `peak` times its share if the owner died.
+ * A slot's heir is the shard that failover tries after its owner. By chance, one shard can be heir to so many
+ * slots of another that it would pass `peak` times its share if that one died. In a slot that is being edited,
+ * this puts a later holder in such an heir's place; of the rest, it lists the owner's and the heir's cell.
  */
-export function crowdedCells(draft: Draft, { owners, ownersDue }: Targets, peak: number): number[] {
+export function findCrowding(draft: Draft, { owners, ownersDue }: Targets, peak: number): number[] {
   const { cells, slots, vacant } = draft;
   const inherited = new Int32Array(vacant * vacant);
+  const hasRoom = (owner: number, heir: number): boolean => {
+    const count = inherited[owner * vacant + heir]!;
+    const limit = (peak * ownersDue[heir]! * slots) / (slots - ownersDue[owner]!);
+    return count === 0 || owners.most[heir]! + count + 1 <= limit;
+  };
+  const changeHeir = (slot: number): boolean => {
+    for (let cell = slot + 2 * slots; draft.wasTouched(slot) && cell < cells.length; cell += slots) {
+      if (cells[cell] === vacant || !hasRoom(cells[slot]!, cells[cell]!)) continue;
+      draft.swap(slot + slots, cell);
+      return true;
+    }
+    return false;
+  };
+
   const crowded: number[] = [];
   const order = draft.random.slotOrder(draft.slotBits);
   // Slots that this change has left alone are counted first, so that the excess falls on those it can revise.
@@ -26,13 +40,10 @@ export function crowdedCells(draft: Draft, { owners, ownersDue }: Targets, peak:
       const slot = order(position);
       const heirCell = heirCellOf(draft, slot);
       const owner = cells[slot]!;
-      const heir = cells[heirCell]!;
-      if (owner === vacant || heir === vacant || owner === heir) continue;
+      if (owner === vacant || cells[heirCell] === vacant || owner === cells[heirCell]) continue;
       if ((draft.wasTouched(slot) || draft.wasTouched(draft.slotOf(heirCell))) !== touched) continue;
-      const due = ownersDue[heir]!;
-      const limit = (peak * due * slots) / (slots - ownersDue[owner]!);
-      const count = ++inherited[owner * vacant + heir]!;
-      if (count > 1 && owners.most[heir]! + count > limit) crowded.push(slot, heirCell);
+      if (!hasRoom(owner, cells[heirCell]!) && !changeHeir(slot)) crowded.push(slot, heirCell);
+      inherited[owner * vacant + cells[heirCell]!]!++;
     }
   }
   return crowded;

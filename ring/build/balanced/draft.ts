@@ -112,10 +112,13 @@ export class Draft {
 
   /** Makes the holder in `cell` its slot's owner. No copy moves. */
   promote(cell: number): void {
-    const slot = this.slotOf(cell);
-    const owner = this.cells[slot]!;
-    this.put(slot, this.cells[cell]!);
-    this.put(cell, owner);
+    this.swap(this.slotOf(cell), cell);
+  }
+
+  swap(cell: number, other: number): void {
+    const shard = this.cells[cell]!;
+    this.put(cell, this.cells[other]!);
+    this.put(other, shard);
   }
 
   wasTouched(slot: number): boolean {

@@ -1,6 +1,6 @@
 import type { Spec } from "../../spec.ts";
 import type { Layout } from "../layout.ts";
-import { canCrowd, crowdedCells } from "./crowding.ts";
+import { canCrowd, findCrowding } from "./crowding.ts";
 import { moveDirectly } from "./direct.ts";
 import type { Draft } from "./draft.ts";
 import { balanceOwners, promoteSurvivor } from "./owners.ts";
@@ -29,7 +29,7 @@ export function edit(draft: Draft, spec: Spec, previous: Layout | undefined): vo
   slots.forEach((slot, i) => {
     if (draft.held[heirs[i]!]! < targets.copies[heirs[i]!]!) draft.put(slot, heirs[i]!);
   });
-  settle(draft, targets, heldAtStart, cellsAtStart ? crowdedCells(draft, targets, CROWDED_PEAK) : []);
+  settle(draft, targets, heldAtStart, cellsAtStart ? findCrowding(draft, targets, CROWDED_PEAK) : []);
   for (
     let round = 0;
     cellsAtStart && round < REDRAWS_MAX && undoCrowded(draft, targets, cellsAtStart);
@@ -55,7 +55,7 @@ function settle(
 /** Takes back the moves in crowded slots, and as many others for them to trade with. False if there are none. */
 function undoCrowded(draft: Draft, targets: Targets, cellsAtStart: Uint16Array): boolean {
   const { touched, random, slots } = draft;
-  const crowded = crowdedCells(draft, targets, REDRAW_PEAK)
+  const crowded = findCrowding(draft, targets, REDRAW_PEAK)
     .map((cell) => draft.slotOf(cell))
     .filter((slot) => draft.wasTouched(slot));
   for (const slot of crowded.flatMap((slot) => [slot, touched[random.below(touched.length)]!])) {

@@ -8,33 +8,30 @@ export interface Address {
   readonly path: string;
   /** With its `?`, or empty. */
   readonly query: string;
+  /** Path and query exactly as the runtime delivered them, where `path` may have been resolved. */
+  readonly target: string;
 }
 
-// A URL whose structure no parser would change: no dot segment, backslash, white space or fragment.
-const PLAIN = /^(https?):\/\/(([a-z\d.-]*[a-z\d])(?::\d+)?)((?:\/(?!\.|%2[eE])[^/?#\\\s]*)+)(\?[^#\s]*)?$/;
+const PARTS = /^(\w+):\/\/(([^/?#:]*)[^/?#]*)(([^?#]*)(\?[^#]*)?)/;
+const PLAIN_HOST = /^[a-z\d.-]*[a-z\d](?::\d+)?$/;
+/** Empty, or with a dot segment, a backslash or white space. */
+const UNRESOLVED_PATH = /^$|\/(?:\.|%2e){1,2}(?:\/|$)|[\\\s]/i;
 
 /**
  * `fetch` resolves `/a/%2e%2e/b` to `/b`, so the key and the route must come from the resolved path too.
- * Most URLs need no resolving, and one match is several times cheaper than `new URL`.
+ * Every other path stays as it was delivered, which also spares most requests a `new URL`.
  */
 export function parseAddress(url: string): Address {
-  const plain = PLAIN.exec(url);
-  if (plain) {
-    return {
-      scheme: plain[1]!,
-      authority: plain[2]!,
-      host: plain[3]!,
-      path: plain[4]!,
-      query: plain[5] ?? "",
-    };
-  }
-  const { protocol, host, hostname, pathname } = new URL(url);
+  const parts = PARTS.exec(url)!;
+  const authority = parts[2]!;
+  const path = parts[5]!;
+  const parsed = PLAIN_HOST.test(authority) ? undefined : new URL(url);
   return {
-    scheme: protocol.slice(0, -1),
-    authority: host,
-    host: hostname.replace(/\.$/, ""),
-    path: pathname,
-    // As delivered: `search` would escape quotes and drop a bare `?`.
-    query: /^[^?#]*(\?[^#]*)/.exec(url)?.[1] ?? "",
+    scheme: parts[1]!,
+    authority: parsed?.host ?? authority,
+    host: parsed?.hostname.replace(/\.$/, "") ?? parts[3]!,
+    path: UNRESOLVED_PATH.test(path) ? new URL(url).pathname : path,
+    query: parts[6] ?? "",
+    target: parts[4]!,
   };
 }

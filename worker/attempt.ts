@@ -1,7 +1,6 @@
 // One call to one shard.
 import { shardToken } from "../ring/digest.ts";
-import { ignore } from "./body/pipe.ts";
-import type { Body } from "./body/upload.ts";
+import { ignore, type Payload } from "./body/pipe.ts";
 import type { ErrorCode } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
 import { callShard } from "./outbound.ts";
@@ -43,12 +42,7 @@ const CLOUDFLARE_FAILURES: Readonly<Record<number, Failure>> = {
  * Without an `aborter`, a call that times out is left to end with the client's request. That is the usual case,
  * because a signal costs every request about a tenth more CPU. Pass one where the request may make many calls.
  */
-export function attempt(
-  exchange: Exchange,
-  target: Target,
-  body: Body,
-  aborter?: AbortController,
-): Promise<Outcome> {
+export function attempt(exchange: Exchange, target: Target, payload: Payload): Promise<Outcome> {
   const { isolate, ring, env } = exchange;
   const { platform } = isolate;
   const { id, binding } = target.shard;
@@ -57,7 +51,7 @@ export function attempt(
   if (env.RINGWAY_SECRET && !target.token) {
     return shardToken(env.RINGWAY_SECRET, ring.view.name, id).then((token) => {
       target.token = token;
-      return attempt(exchange, target, body, aborter);
+      return attempt(exchange, target, payload);
     });
   }
 
@@ -75,9 +69,9 @@ export function attempt(
     };
     const timer = platform.setTimeout(() => {
       finish(TIMED_OUT);
-      aborter?.abort();
+      payload.aborter?.abort();
     }, ring.rules.timeoutMs);
-    callShard(fetcher, exchange, target, body, aborter?.signal).then(
+    callShard(fetcher, exchange, target, payload).then(
       (response) => finish(outcomeOf(response, id)),
       () => finish(LOST),
     );

@@ -1,7 +1,7 @@
 // A request for every shard, such as a purge.
 import { sameDigest, sha256Hex } from "../ring/digest.ts";
 import { attempt, discard } from "./attempt.ts";
-import type { Body } from "./body/upload.ts";
+import type { Payload } from "./body/pipe.ts";
 import { refuse } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
 
@@ -24,8 +24,8 @@ export async function broadcast(exchange: Exchange): Promise<Response> {
   if (!token || !sameDigest(await sha256Hex(token), ring.rules.broadcast!.tokenSha256.toLowerCase())) {
     return refuse("broadcast_denied");
   }
-  const body = upload ? await exchange.bodyUpTo(ring.rules.retry.bodyBytes) : null;
-  if (body === undefined) return refuse(upload?.problem ?? "broadcast_too_large");
+  const body = await exchange.bodyUpTo(ring.rules.retry.bodyBytes);
+  if (upload && !body) return refuse(upload.problem ?? "broadcast_too_large");
 
   // The token is the router's business, and an answer from a cache would prove nothing.
   exchange.forwarded.delete("authorization");
@@ -42,12 +42,12 @@ export async function broadcast(exchange: Exchange): Promise<Response> {
     : Response.json({ missed, results });
 }
 
-async function sendTo(exchange: Exchange, index: number, body: Body): Promise<Result> {
+async function sendTo(exchange: Exchange, index: number, body: Payload["body"]): Promise<Result> {
   const target = exchange.ring.target(index);
   const shard = target.shard.id;
   // It may come back with the very copy that this request was meant to remove, so it counts as missed.
   if (exchange.ring.isDown(index)) return { shard, error: "down" };
-  const outcome = await attempt(exchange, target, body, new AbortController());
+  const outcome = await attempt(exchange, target, { body, aborter: new AbortController() });
   discard(outcome.response);
   return outcome.response ? { shard, status: outcome.response.status } : { shard, error: outcome.code };
 }

@@ -1,25 +1,20 @@
 // Gets a request to one shard, or to the one that has taken its key over.
 import { MOVED_HEADER, SHARD_HEADER } from "../ring/protocol.ts";
 import { attempt, discard, type Outcome } from "./attempt.ts";
-import type { Body } from "./body/upload.ts";
+import type { Payload } from "./body/pipe.ts";
 import { refuse } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
 
 const MISDIRECTED = 421;
 const MOVES_MAX = 3;
 
-/** `body` takes the place of the client's own on the first call. */
-export async function deliver(
-  exchange: Exchange,
-  index: number,
-  body?: Body,
-  aborter?: AbortController,
-): Promise<Outcome> {
+/** A body in `payload` takes the place of the client's own on the first call. */
+export async function deliver(exchange: Exchange, index: number, payload: Payload = {}): Promise<Outcome> {
   const { ring, upload } = exchange;
   for (let moves = 0; ; moves++) {
-    body ??= upload ? await upload.open(ring.rules.retry.bodyBytes) : null;
+    if (upload && !payload.body) payload = { ...payload, ...(await upload.open(ring.rules.retry.bodyBytes)) };
     if (upload?.problem === "incomplete_body") return { code: upload.problem, neverArrived: false };
-    const outcome = await attempt(exchange, ring.target(index), body, aborter);
+    const outcome = await attempt(exchange, ring.target(index), payload);
     const { response } = outcome;
     const moved = response?.headers.get(MOVED_HEADER);
     if (!response || !moved) return outcome;
@@ -37,7 +32,7 @@ export async function deliver(
       return { code: "key_moved", neverArrived: true };
     }
     index = next;
-    body = undefined;
+    payload = {};
   }
 }
 

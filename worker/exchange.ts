@@ -3,7 +3,7 @@ import type { KeyedRequest } from "../ring/key/index.ts";
 import { isRead } from "../ring/quorum.ts";
 import { Upload } from "./body/upload.ts";
 import type { Isolate, RingMemory } from "./isolate.ts";
-import type { Context, RouterEnv } from "./platform.ts";
+import { type Context, localIpOf, type RouterEnv } from "./platform.ts";
 import type { Ring } from "./ring.ts";
 
 /** One client's request on its way through the router. */
@@ -41,6 +41,10 @@ export class Exchange implements KeyedRequest {
     this.memory = isolate.memoryOf(ring.view.name);
     this.mayUseEdgeCache = ring.rules.edgeCache;
     this.#weight = isolate.sampler?.weigh(ring.view.name, now) ?? 0;
+  }
+
+  get localIp(): string | undefined {
+    return localIpOf(this.env);
   }
 
   get isRead(): boolean {

@@ -32,7 +32,7 @@ export async function sendWithFailover(exchange: Exchange, first: number): Promi
     index = rest.next().value;
     if (index === undefined) break;
     discard(outcome.response);
-    outcome = await deliver(exchange, index, undefined, new AbortController());
+    outcome = await deliver(exchange, index, { aborter: new AbortController() });
     if (reason === "failed" && outcome.response && !reasonToRetry(exchange, outcome))
       memory.retryBudget.refund();
   }

@@ -10,13 +10,17 @@ const VIA = "1.1 ringway";
 const ROUTERS_MAX = 3;
 
 /** `undefined` for a request that is going round in circles. */
-export function forwardedHeaders(received: Headers, address: Address): Headers | undefined {
+export function forwardedHeaders(
+  received: Headers,
+  address: Address,
+  localIp: string | undefined,
+): Headers | undefined {
   const headers = new Headers(received);
-  let hasClientIp = false;
+  let clientIp = localIp;
   let hasRoute = false;
   // Names alone: most values need never become strings.
   for (const name of received.keys()) {
-    hasClientIp ||= name === CLIENT_IP_HEADER;
+    if (name === CLIENT_IP_HEADER) clientIp = received.get(name)!;
     if (!NOT_FORWARDED.test(name)) continue;
     hasRoute ||= name === ROUTE_HEADER;
     headers.delete(name);
@@ -24,7 +28,7 @@ export function forwardedHeaders(received: Headers, address: Address): Headers |
   }
   headers.set("x-forwarded-host", address.authority);
   headers.set("x-forwarded-proto", address.scheme);
-  if (hasClientIp) headers.set("x-forwarded-for", received.get(CLIENT_IP_HEADER)!);
+  if (clientIp) headers.set("x-forwarded-for", clientIp);
   // Only a request that has been through a router is marked, so that the rest pay nothing for the loop guard.
   if (!hasRoute) return headers;
   headers.append("via", VIA);

@@ -2,7 +2,7 @@
 
 import type { Address } from "../ring/address.ts";
 import { ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../ring/protocol.ts";
-import type { Body } from "./body/upload.ts";
+import type { Payload } from "./body/pipe.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Fetcher } from "./platform.ts";
 import type { Target } from "./ring.ts";
@@ -23,8 +23,7 @@ export function callShard(
   fetcher: Fetcher,
   exchange: Exchange,
   target: Target,
-  body: Body,
-  signal?: AbortSignal,
+  { body, aborter }: Payload,
 ): Promise<Response> {
   const { address, method } = exchange;
   // The first call takes the prepared headers themselves. Later ones overwrite the same two in a copy.
@@ -37,14 +36,17 @@ export function callShard(
     redirect: "manual",
     // Only GET and HEAD are ever cached.
     cf: exchange.mayUseEdgeCache || !exchange.isRead ? undefined : BYPASS_CACHE,
-    signal,
+    signal: aborter?.signal,
   };
-  const preservesHost = exchange.ring.rules.preserveHost && canPreserveHost(exchange, target);
+  // A local runtime ignores `resolveOverride`, and would call whichever host the client named.
+  const preservesHost =
+    exchange.ring.rules.preserveHost && (target.shard.binding || !exchange.env.RINGWAY_LOCAL);
   const url =
     (preservesHost ? atClientsHost(address, target, init) : target.base) + address.path + address.query;
-  if (body === null) return fetcher.fetch(url, init);
+  if (!body) return fetcher.fetch(url, init);
   // A GET may have a body only if it is copied from a request that has one.
-  if (method === "GET" || method === "HEAD") return fetcher.fetch(new Request(url, exchange.request), init);
+  if (method === "GET" || method === "HEAD")
+    return fetcher.fetch(new Request(url, exchange.request), { ...init, method: undefined });
   init.body = body;
   init.duplex = "half";
   return fetcher.fetch(url, init);
@@ -57,12 +59,6 @@ function atClientsHost(address: Address, { base, shard }: Target, init: ShardIni
   if (shard.binding) return `${protocol}//${address.authority}${path}`;
   init.cf = { ...init.cf, resolveOverride: hostname };
   return `${protocol}//${address.host}${port && `:${port}`}${path}`;
-}
-
-/** Elsewhere `resolveOverride` is ignored, and the request would go to whichever host the client named. */
-function canPreserveHost({ address, ring, env }: Exchange, { shard }: Target): boolean {
-  if (shard.binding) return true;
-  return !env.RINGWAY_LOCAL && `.${address.host}`.endsWith(`.${ring.rules.dnsZone}`);
 }
 
 /** An RFC 8941 dictionary. Names, ids and the encoded key hold nothing that needs escaping. */

@@ -15,6 +15,11 @@ export interface RouterEnv extends LocalEnv {
   readonly RINGWAY_SECRET?: string;
 }
 
+/** A local router listens on loopback alone. */
+export function localIpOf(env: RouterEnv): string | undefined {
+  return env.RINGWAY_LOCAL && "127.0.0.1";
+}
+
 export interface Context {
   waitUntil(work: Promise<unknown>): void;
 }

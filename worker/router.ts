@@ -10,7 +10,7 @@ import { sendToOwner, sendWithFailover } from "./failover.ts";
 import { forwardedHeaders } from "./forwarded.ts";
 import { Isolate } from "./isolate.ts";
 import { place, placeAnywhere } from "./place.ts";
-import { type Context, type Platform, type RouterEnv, RUNTIME } from "./platform.ts";
+import { type Context, localIpOf, type Platform, type RouterEnv, RUNTIME } from "./platform.ts";
 import { sendToHolders } from "./replicas/index.ts";
 
 type Chosen = string | undefined | Response;
@@ -52,7 +52,7 @@ export function createRouter<Env extends RouterEnv = RouterEnv>(
     const ring = listed.ring ?? (await snapshots.open(listed, env, context));
     if (!ring) return refuse("no_snapshot");
 
-    const forwarded = forwardedHeaders(request.headers, address);
+    const forwarded = forwardedHeaders(request.headers, address, localIpOf(env));
     if (!forwarded) return refuse("loop");
 
     const exchange = new Exchange(isolate, ring, request, address, forwarded, env, context, now);

@@ -27,7 +27,7 @@ export async function bundle(entry: string): Promise<string> {
   return outputFiles[0]!.text;
 }
 
-/** A direct socket and no outbound helper, so that none of miniflare's own Workers is measured. */
+/** A direct socket and no outbound helper, so that none of miniflare's own Workers is in the way. */
 export function worker(name: string, script: string, options: object = {}): WorkerOptions {
   return {
     name,

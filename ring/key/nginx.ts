@@ -6,7 +6,7 @@ const NAME = /^[\w-]+$/;
 
 /** nginx joins whatever its variables hold, so any of these may be empty while the key is not. */
 export const NGINX_PARTS: Readonly<Record<string, PartKind>> = {
-  "nginx-uri": variable("url", () => (source) => normalUri(source.address.path)),
+  "nginx-uri": variable("url", () => (source) => normalUri(source.address.target.split(/[?#]/, 1)[0]!)),
   "nginx-args": variable("url", () => (source) => source.address.query.slice(1)),
   "nginx-is-args": variable("url", () => (source) => (source.address.query.length > 1 ? "?" : "")),
   "nginx-scheme": variable("url", () => (source) => source.address.scheme),

@@ -12,6 +12,8 @@ export type Key = string | undefined | KeyProblem;
 export interface KeySource {
   readonly address: Address;
   readonly headers: Headers;
+  /** The client's address where no Cloudflare stands in front to name it. */
+  readonly localIp?: string;
 }
 
 export type Part = (source: KeySource, json: unknown) => Key;
@@ -38,12 +40,12 @@ export const PARTS: Readonly<Record<string, PartKind>> = {
   host: { reads: "url", compile: () => (source) => source.address.host },
   subdomain: { reads: "url", compile: () => (source) => source.address.host.split(".", 1)[0] },
   path: { reads: "url", compile: () => (source) => source.address.path },
-  uri: { reads: "url", compile: () => (source) => source.address.path + source.address.query },
+  uri: { reads: "url", compile: () => (source) => source.address.target },
   segment: { reads: "url", argument: { pattern: /^[1-9]\d{0,3}$/, example: "1" }, compile: segment },
   query: { reads: "url", argument: { pattern: NAME, example: "tenant" }, compile: query },
   header: { reads: "headers", argument: { pattern: TOKEN, example: "x-tenant" }, compile: header },
   cookie: { reads: "headers", argument: { pattern: TOKEN, example: "session" }, compile: cookie },
-  ip: { reads: "headers", compile: () => header(CLIENT_IP_HEADER) },
+  ip: { reads: "headers", compile: () => (source) => source.headers.get(CLIENT_IP_HEADER) ?? source.localIp },
   json: { reads: "body", argument: { pattern: /^\/(?:[^~]|~[01])*$/, example: "/user/id" }, compile: json },
   ...NGINX_PARTS,
 };

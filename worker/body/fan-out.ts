@@ -1,5 +1,5 @@
 import { type Platform, waitAtMost } from "../platform.ts";
-import { bytePipe, ignore } from "./pipe.ts";
+import { ignore, openPipe, type Pipe } from "./pipe.ts";
 
 /** How far a holder may fall behind the client. The holders share the chunks, so this bounds the request's memory. */
 export const BACKLOG_BYTES_MAX = 2 * 1024 * 1024;
@@ -8,7 +8,7 @@ const PATIENCE_MS = 1_000;
 
 /** One holder's copy of a streamed body. */
 class Branch {
-  readonly readable: ReadableStream<Uint8Array>;
+  readonly pipe: Pipe;
   isAlive = true;
   patienceMs = PATIENCE_MS;
   readonly #writer: WritableStreamDefaultWriter<Uint8Array>;
@@ -16,9 +16,8 @@ class Branch {
   #backlogBytes = 0;
 
   constructor(bytes: number | undefined, onProgress: () => void) {
-    const { readable, writable } = bytePipe(bytes);
-    this.readable = readable;
-    this.#writer = writable.getWriter();
+    this.pipe = openPipe(bytes);
+    this.#writer = this.pipe.writable.getWriter();
     this.#onProgress = onProgress;
   }
 
@@ -35,7 +34,7 @@ class Branch {
         this.#backlogBytes -= bytes;
         this.#onProgress();
       },
-      () => this.drop(),
+      () => this.leave(),
     );
   }
 
@@ -45,7 +44,12 @@ class Branch {
 
   /** The holder sees a broken request, never a short body. */
   drop(): void {
-    if (this.isAlive) this.#writer.abort(new Error("the body was cut off")).catch(ignore);
+    if (this.isAlive) this.pipe.aborter.abort();
+    this.leave();
+  }
+
+  /** For a holder that wants no more. */
+  leave(): void {
     this.isAlive = false;
     this.#onProgress();
   }
@@ -60,7 +64,7 @@ export class FanOut {
     this.branches = Array.from({ length: count }, () => new Branch(bytes, () => this.#wake()));
   }
 
-  async copy(source: ReadableStream<Uint8Array>, needed: number, platform: Platform): Promise<void> {
+  async copy(source: AsyncIterable<Uint8Array>, needed: number, platform: Platform): Promise<void> {
     try {
       for await (const chunk of source) {
         for (const branch of this.branches) branch.write(chunk);

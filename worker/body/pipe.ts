@@ -1,16 +1,30 @@
-type Pipe = TransformStream<Uint8Array, Uint8Array>;
+type Streams = TransformStream<Uint8Array, Uint8Array>;
 
 /** workerd's own streams, which move bytes without running JavaScript and can declare a length. */
 interface NativeStreams {
-  readonly IdentityTransformStream?: new () => Pipe;
-  readonly FixedLengthStream?: new (bytes: number) => Pipe;
+  readonly IdentityTransformStream?: new () => Streams;
+  readonly FixedLengthStream?: new (bytes: number) => Streams;
 }
 
-export function bytePipe(bytes?: number): Pipe {
+/** What one call to a shard sends, and the means to cut that call off. */
+export interface Payload {
+  readonly body?: Uint8Array<ArrayBuffer> | ReadableStream<Uint8Array>;
+  readonly aborter?: AbortController;
+}
+
+/**
+ * Break a pipe off with its `aborter`, never by aborting `writable`: workerd would then end a chunked body
+ * cleanly, and the shard would take a part for the whole.
+ */
+export interface Pipe extends Required<Payload> {
+  readonly writable: WritableStream<Uint8Array>;
+}
+
+export function openPipe(bytes: number | undefined): Pipe {
   const { IdentityTransformStream = TransformStream, FixedLengthStream } = globalThis as NativeStreams;
-  return bytes !== undefined && FixedLengthStream
-    ? new FixedLengthStream(bytes)
-    : new IdentityTransformStream();
+  const { readable, writable } =
+    bytes && FixedLengthStream ? new FixedLengthStream(bytes) : new IdentityTransformStream();
+  return { body: readable, writable, aborter: new AbortController() };
 }
 
 /** For a promise whose failure shows up elsewhere. */

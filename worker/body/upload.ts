@@ -1,8 +1,6 @@
 import type { ErrorCode } from "../errors.ts";
-import { bytePipe, ignore } from "./pipe.ts";
+import { openPipe, type Payload, type Pipe } from "./pipe.ts";
 import type { BufferSpace, Urgency } from "./space.ts";
-
-export type Body = Uint8Array<ArrayBuffer> | ReadableStream<Uint8Array> | null;
 
 /** Up to this size, waiting for the whole body is cheaper than streaming it and keeping a copy. */
 const BUFFER_FIRST_BYTES = 64 * 1024;
@@ -57,17 +55,26 @@ export class Upload {
   }
 
   /** The body for one call to a shard. Up to `keepBytes` of it are kept for another. */
-  async open(keepBytes: number): Promise<Body> {
+  async open(keepBytes: number): Promise<Payload> {
     if (this.declaredBytes! <= BUFFER_FIRST_BYTES) await this.whole(keepBytes, "want");
-    if (this.#hasEnded) return this.#held();
-    if (!this.#reader && !this.#mayHoldMore(keepBytes, "want")) {
+    if (this.#hasEnded) return { body: this.#held() };
+    // With a declared length, the shard can tell by itself if the body is cut short.
+    if (this.#isSpent || (this.declaredBytes && !this.#reader && !this.#mayHoldMore(keepBytes, "want"))) {
       this.#isSpent = true;
-      return this.#request.body;
+      return { body: this.#request.body! };
     }
-    const { readable, writable } = bytePipe(this.declaredBytes);
-    // Aborted, not closed: a shard must never take part of a body for the whole.
-    this.#pump(writable, keepBytes).catch((error) => writable.abort(error).catch(ignore));
-    return readable;
+    const pipe = openPipe(this.declaredBytes);
+    this.#pump(pipe, keepBytes).catch(() => {
+      // Where it was the shard that stopped reading, its answer may still come. Once spent, there is no telling.
+      if (this.#isSpent || this.problem === "incomplete_body") pipe.aborter.abort();
+    });
+    return pipe;
+  }
+
+  /** All of the body, once. Throws if the client hangs up. */
+  async *chunks(): AsyncGenerator<Uint8Array> {
+    if (this.#heldBytes > 0) yield this.#held();
+    if (!this.#hasEnded) yield* this.#rest();
   }
 
   /** Claims room for bytes that the caller will hold on this request's behalf. */
@@ -80,27 +87,28 @@ export class Upload {
   }
 
   /** Streams to the shard from the first byte, keeping a copy for as long as it fits. */
-  async #pump(writable: WritableStream<Uint8Array>, keepBytes: number): Promise<void> {
+  async #pump({ writable }: Pipe, keepBytes: number): Promise<void> {
     const writer = writable.getWriter();
-    try {
-      for (let sentBytes = 0; ; ) {
-        if (sentBytes < this.#heldBytes) {
-          // A copy, since writing may take over the memory that it is given.
-          const chunk = this.#buffer.slice(sentBytes, this.#heldBytes);
-          sentBytes += chunk.length;
-          await writer.write(chunk);
-        } else if (!this.#hasEnded && this.#mayHoldMore(keepBytes, "want")) await this.#readChunk();
-        else break;
-      }
-      if (this.#hasEnded) return await writer.close();
-    } finally {
-      writer.releaseLock();
+    for (let sentBytes = 0; ; ) {
+      const unsent = this.#held().subarray(sentBytes);
+      sentBytes += unsent.length;
+      if (unsent.length > 0) await writer.write(unsent);
+      else if (this.#hasEnded) return writer.close();
+      else if (this.#mayHoldMore(keepBytes, "want")) await this.#readChunk();
+      else break;
     }
-    if (this.problem === "incomplete_body") throw new Error("the client hung up");
+    // The runtime moves the rest ten times as fast as this loop would.
+    writer.releaseLock();
+    await this.#rest().pipeTo(writable, { preventAbort: true });
+  }
+
+  /** Gives up the buffer, and with it any second attempt. */
+  #rest(): ReadableStream<Uint8Array> {
+    if (this.problem === "incomplete_body") throw new Error(this.problem);
     this.#isSpent = true;
     this.#buffer = EMPTY;
     this.#reader?.releaseLock();
-    await this.#request.body!.pipeTo(writable);
+    return this.#request.body!;
   }
 
   #mayHoldMore(bytesMax: number, urgency: Urgency): boolean {

@@ -1,7 +1,6 @@
 import { STAMP_HEADER } from "../../ring/protocol.ts";
 import type { Outcome } from "../attempt.ts";
 import { BACKLOG_BYTES_MAX, FanOut } from "../body/fan-out.ts";
-import type { Upload } from "../body/upload.ts";
 import { deliver } from "../deliver.ts";
 import type { Exchange } from "../exchange.ts";
 import { isAbsent, Tally } from "./tally.ts";
@@ -15,11 +14,13 @@ export async function writeTo(
   const { ring, upload, isolate } = exchange;
   const shards = holders.filter((index) => !ring.isDown(index));
   if (shards.length < needed) return { code: "no_shard", neverArrived: true };
-  const fanOut =
-    upload && !(await exchange.canResend())
-      ? await streamToAll(exchange, upload, shards.length, needed)
-      : undefined;
-  if (fanOut === "router_busy") return { code: fanOut, neverArrived: true };
+  let fanOut: FanOut | undefined;
+  if (upload && !(await exchange.canResend())) {
+    if (upload.problem === "incomplete_body") return { code: upload.problem, neverArrived: true };
+    if (!upload.claim(BACKLOG_BYTES_MAX)) return { code: "router_busy", neverArrived: true };
+    fanOut = new FanOut(shards.length, upload.declaredBytes);
+    exchange.context.waitUntil(fanOut.copy(upload.chunks(), needed, isolate.platform));
+  }
 
   exchange.forwarded.set(STAMP_HEADER, isolate.stamps.next());
   const tally = new Tally(
@@ -29,8 +30,8 @@ export async function writeTo(
   const pending = new Set<Promise<void>>();
   for (const [place, index] of shards.entries()) {
     const branch = fanOut?.branches[place];
-    const call = deliver(exchange, index, branch?.readable).then((outcome) => {
-      branch?.drop();
+    const call = deliver(exchange, index, branch?.pipe).then((outcome) => {
+      if (!outcome.response || outcome.response.status >= 400) branch?.leave();
       pending.delete(call);
       tally.add(outcome);
     });
@@ -44,17 +45,4 @@ export async function writeTo(
     return tally.closeWith(tally.refusal ?? { code: "no_write_quorum", neverArrived: false });
   const { accepted } = tally;
   return tally.closeWith(accepted.find(({ response }) => !isAbsent(response)) ?? accepted[0]!);
-}
-
-async function streamToAll(
-  { isolate, context }: Exchange,
-  upload: Upload,
-  count: number,
-  needed: number,
-): Promise<FanOut | "router_busy"> {
-  if (!upload.claim(BACKLOG_BYTES_MAX)) return "router_busy";
-  const fanOut = new FanOut(count, upload.declaredBytes);
-  const source = new Response(await upload.open(0)).body!;
-  context.waitUntil(fanOut.copy(source, needed, isolate.platform));
-  return fanOut;
 }

@@ -1,0 +1,117 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { keyOf, readsUrlOnly, templateError } from "../../ring/key/index.ts";
+import { PARTS } from "../../ring/key/parts.ts";
+
+function read(key: string[], path: string, init: RequestInit = {}, mode: "cache" | "store" = "cache") {
+  return keyOf({ key, mode, keyBodyBytes: 100 }, new Request(`https://Acme.Example.com:8443${path}`, init));
+}
+
+const headers = {
+  "x-tenant": "t1",
+  "cf-connecting-ip": "192.0.2.1",
+  cookie: "xsid=no; a=sid=no; sid= s=1 ;e=",
+};
+
+test.each([
+  ["{host}", "acme.example.com"],
+  ["{subdomain}", "acme"],
+  ["{path}", "/a%2Fb//%2541+"],
+  ["{uri}", "/a%2Fb//%2541+?tt=no&t=x+y%2B&t=second&e"],
+  ["{segment:1}", "a/b"],
+  ["{segment:2}", undefined],
+  ["{segment:3}", "%41+"],
+  ["{segment:4}", undefined],
+  ["{query:t}", "x y+"],
+  ["{query:e}", undefined],
+  ["{header:X-Tenant}", "t1"],
+  ["{cookie:sid}", "s=1"],
+  ["{cookie:e}", undefined],
+  ["{ip}", "192.0.2.1"],
+  ["v1:{subdomain}/{header:x-tenant}!", "v1:acme/t1!"],
+  ["{subdomain}/{header:absent}", undefined],
+])("%s gives %j", async (template, key) => {
+  expect(await read([template], "/a%2Fb//%2541+?tt=no&t=x+y%2B&t=second&e", { headers })).toBe(key);
+});
+
+test.each([
+  ["/a~1b/1", '{"a/b":["x","y"]}', "y"],
+  ["/id", '\ufeff{"id":42}', "42"],
+  ["/id", '{"id":12345678901234567890}', undefined],
+  ["/id", '{"id":{}}', undefined],
+  ["/id/x", '{"id":null}', undefined],
+  ["/length", "[1]", undefined],
+  ["/constructor/name", "{}", undefined],
+  ["/id", '{"id":"x"', undefined],
+  ["/id", '{"id":"x"}'.padEnd(100), "x"],
+  ["/id", '{"id":"x"}'.padEnd(101), undefined],
+])("{json:%s} of %s gives %j", async (pointer, body, key) => {
+  expect(await read([`{json:${pointer}}`], "/", { method: "POST", body })).toBe(key);
+});
+
+test("the body is read only when the templates before it give no key", async () => {
+  const request = new Request("http://a/k", { method: "POST", body: '{"id":"x"}' });
+  const key = await keyOf({ key: ["{path}", "{json:/id}"], mode: "cache", keyBodyBytes: 100 }, request);
+  expect([key, request.bodyUsed]).toEqual(["/k", false]);
+});
+
+test.each([
+  "",
+  "tenant",
+  "{tenant}",
+  "{path",
+  "path}",
+  "{{path}}",
+  "{path:1}",
+  "{segment}",
+  "{segment:0}",
+  "{header:a b}",
+  "{json:id}",
+  "{constructor}",
+])("%j is refused", (template) => expect(templateError(template)).toEqual(expect.any(String)));
+
+test("plain text may be a fallback", () => expect(templateError("anonymous", true)).toBeUndefined());
+
+test("readsUrlOnly", () => {
+  const templates = ["{host}{uri}{query:a}", "{path}{ip}", "{cookie:a}", "{json:/a}"];
+  expect(templates.map(readsUrlOnly)).toEqual([true, false, false, false]);
+});
+
+test("one tenant is one key, in a segment or in a query", () =>
+  fc.assert(
+    fc.asyncProperty(fc.string({ unit: "grapheme", minLength: 1 }), async (tenant) => {
+      fc.pre(!/^\.\.?$/.test(tenant));
+      const path = `/${encodeURIComponent(tenant)}?${new URLSearchParams({ t: tenant })}`;
+      for (const template of ["{segment:1}", "{query:t}"])
+        expect(await read([template], path, {}, "store")).toBe(tenant);
+    }),
+    { seed: 1, numRuns: 300 },
+  ));
+
+test("no template that passes the check throws on any request, or gives an empty key", async () => {
+  const part = fc.tuple(
+    fc.constantFrom(...Object.keys(PARTS)),
+    fc.constantFrom("", ":", ":1", ":t", ":/t", ":/~", ":é", "::"),
+  );
+  const piece = fc.oneof(
+    { weight: 6, arbitrary: part.map(([name, rest]) => `{${name}${rest}}`) },
+    fc.constantFrom("{", "}", "x"),
+  );
+  const template = fc.array(piece, { minLength: 1, maxLength: 2 }).map((pieces) => pieces.join(""));
+  const junk = fc.string({ unit: fc.constantFrom(...'/?&=;%+t1 \\"{}:', "%ff", "%2e", "%C3%A9", "é") });
+  let valid = 0;
+  const survives = fc.asyncProperty(
+    template,
+    junk,
+    junk,
+    fc.boolean(),
+    async (text, path, value, isStore) => {
+      if (templateError(text)) return;
+      valid++;
+      const init = { method: "POST", body: value, headers: { t: value, cookie: value } };
+      expect(await read([text], `/${path}`, init, isStore ? "store" : "cache")).not.toBe("");
+    },
+  );
+  await fc.assert(survives, { seed: 1, numRuns: 5000 });
+  expect(valid).toBeGreaterThan(300);
+});

@@ -1,0 +1,258 @@
+// What needs a clock that the test controls, or a KV that misbehaves: the router's own code, run in Node.
+import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { buildRing } from "../../ring/index.ts";
+import { Stamps } from "../../ring/stamp.ts";
+import { createRouter } from "../../worker/index.ts";
+import { type RingInput, snapshotOf } from "./snapshot.ts";
+
+beforeEach(() => void vi.useFakeTimers({ toFake: ["Date"] }));
+afterEach(() => void vi.useRealTimers());
+
+const pass = (ms: number) => vi.setSystemTime(Date.now() + ms);
+
+function ringOf(ids: string, rules: Partial<RingInput> = {}): RingInput {
+  return { mode: "cache", shards: [...ids].map((id) => ({ id, url: `http://${id}` })), ...rules };
+}
+
+function keyOn(spec: RingInput, id: string) {
+  const ring = buildRing(spec);
+  return Array.from({ length: 999 }, (_, i) => `/${i}`).find((key) => ring.owner(key).id === id)!;
+}
+
+function startIsolate(snapshot: ArrayBuffer | null) {
+  const background: Promise<unknown>[] = [];
+  const isolate = {
+    get: vi.fn(async (): Promise<ArrayBuffer | null> => snapshot),
+    shard: vi.fn(async (id: string, _: RequestInit) => new Response(id)),
+    warn: vi.fn(),
+    /** The answering shard's id, or the code of the router's error. */
+    async call(path = "/", init: RequestInit = {}, host = "router") {
+      const context = { waitUntil: (work: Promise<unknown>) => background.push(work) };
+      const response = await router.fetch(
+        new Request(`http://${host}${path}`, init),
+        { RINGWAY_KV: isolate },
+        context,
+      );
+      return response.headers.has("proxy-status") ? (await response.json()).code : response.text();
+    },
+    settle: () => Promise.all(background.splice(0)),
+    async refresh() {
+      pass(10_000);
+      await isolate.call();
+      await isolate.settle();
+    },
+    callsTo: (id: string) => isolate.shard.mock.calls.filter(([called]) => called === id).length,
+    failing(ids: string, status = 521) {
+      isolate.shard.mockImplementation(
+        async (id) => new Response(id, { status: ids.includes(id) ? status : 200 }),
+      );
+    },
+  };
+  const router = createRouter({
+    platform: { warn: isolate.warn, fetch: (url, init) => isolate.shard(new URL(url as string).host, init) },
+  });
+  return isolate;
+}
+
+function corrupted(snapshot: ArrayBuffer, at: number): ArrayBuffer {
+  const bytes = new Uint8Array(snapshot.slice(0));
+  bytes[(at + bytes.length) % bytes.length] ^= 2;
+  return bytes.buffer;
+}
+
+describe("snapshots", () => {
+  test("the last good one stays, whatever KV does, until a newer one comes", async () => {
+    const isolate = startIsolate(await snapshotOf({ r: ringOf("a") }, 5));
+    const newer = await snapshotOf({ r: ringOf("b"), unused: ringOf("c", { routes: ["unused/*"] }) }, 6);
+    expect(await isolate.call()).toBe("a");
+    const older = await snapshotOf({ r: ringOf("c") }, 4);
+    const values = [
+      null,
+      older,
+      new ArrayBuffer(0),
+      newer.slice(0, -4),
+      ...[0, 4, 60, -9].map((at) => corrupted(newer, at)),
+    ];
+    for (const value of values) {
+      isolate.get.mockResolvedValueOnce(value);
+      await isolate.refresh();
+      expect(await isolate.call()).toBe("a");
+    }
+    isolate.get.mockRejectedValueOnce(new Error("KV GET failed: 500"));
+    await isolate.refresh();
+    expect([await isolate.call(), isolate.warn.mock.calls.length]).toEqual(["a", 7]);
+    isolate.get.mockResolvedValue(newer);
+    await isolate.refresh();
+    expect(await isolate.call()).toBe("b");
+  });
+
+  test("a read that never ends delays no request and blocks no later refresh", async () => {
+    const isolate = startIsolate(await snapshotOf({ r: ringOf("a") }));
+    await isolate.call();
+    isolate.get.mockReturnValueOnce(new Promise(() => {}));
+    pass(10_000);
+    for (let i = 0; i < 5; i++) expect(await isolate.call()).toBe("a");
+    expect(isolate.get).toHaveBeenCalledTimes(2);
+    isolate.get.mockResolvedValue(await snapshotOf({ r: ringOf("b") }, 2));
+    pass(10_000);
+    await vi.waitFor(async () => expect(await isolate.call()).toBe("b"));
+  });
+
+  test("a slow read cannot undo a later one", async () => {
+    const isolate = startIsolate(await snapshotOf({ r: ringOf("a") }));
+    await isolate.call();
+    const [second, third] = await Promise.all([
+      snapshotOf({ r: ringOf("b") }, 2),
+      snapshotOf({ r: ringOf("c") }, 3),
+    ]);
+    let arrive: (value: ArrayBuffer) => void;
+    isolate.get.mockReturnValueOnce(new Promise((resolve) => (arrive = resolve))).mockResolvedValue(third);
+    pass(10_000);
+    await isolate.call();
+    pass(10_000);
+    await vi.waitFor(async () => expect(await isolate.call()).toBe("c"));
+    arrive(second);
+    await isolate.settle();
+    expect(await isolate.call()).toBe("c");
+  });
+
+  test("a refresh that finds nothing new checks nothing", async () => {
+    const isolate = startIsolate(await snapshotOf({ r: ringOf("a") }));
+    await isolate.call();
+    const digest = vi.spyOn(crypto.subtle, "digest");
+    onTestFinished(() => digest.mockRestore());
+    await isolate.refresh();
+    expect([isolate.get.mock.calls.length, digest.mock.calls.length]).toEqual([2, 0]);
+  });
+
+  test("with none, KV is read once a second, and one read serves every waiting request", async () => {
+    const isolate = startIsolate(null);
+    for (let i = 0; i < 5; i++) expect(await isolate.call()).toBe("no_snapshot");
+    isolate.get.mockResolvedValue(await snapshotOf({ r: ringOf("a") }));
+    pass(1_000);
+    expect(await Promise.all([isolate.call(), isolate.call(), isolate.call()])).toEqual(["a", "a", "a"]);
+    expect(isolate.get).toHaveBeenCalledTimes(2);
+  });
+
+  test("a cold isolate serves its good rings, and recovers a corrupt one", async () => {
+    const snapshot = await snapshotOf({ good: ringOf("a"), bad: ringOf("b", { routes: ["bad/*"] }) });
+    const isolate = startIsolate(corrupted(snapshot, -9));
+    expect([await isolate.call(), await isolate.call("/", {}, "bad")]).toEqual(["a", "no_snapshot"]);
+    isolate.get.mockResolvedValue(snapshot);
+    pass(1_000);
+    await isolate.call("/", {}, "bad");
+    await isolate.settle();
+    expect(await isolate.call("/", {}, "bad")).toBe("b");
+  });
+
+  test("Ringway-Moved with a newer version brings the refresh forward, once a second", async () => {
+    const isolate = startIsolate(await snapshotOf({ r: ringOf("a") }));
+    isolate.shard.mockImplementation(
+      async (id) => new Response(id, { headers: { "ringway-moved": "version=2" } }),
+    );
+    await isolate.call();
+    isolate.get.mockResolvedValue(await snapshotOf({ r: ringOf("b") }, 2));
+    pass(1_000);
+    await Promise.all([isolate.call(), isolate.call()]);
+    await isolate.settle();
+    pass(1_000);
+    expect([await isolate.call(), isolate.get.mock.calls.length]).toEqual(["b", 2]);
+  });
+});
+
+describe("ejection", () => {
+  test("comes after five failures, with one request let through after each growing pause", async () => {
+    const spec = ringOf("ab");
+    const key = keyOn(spec, "a");
+    const isolate = startIsolate(await snapshotOf({ r: spec }));
+    isolate.failing("a");
+    const callsAfter = async (ms: number) => {
+      pass(ms);
+      for (let i = 0; i < 10; i++) expect(await isolate.call(key)).toBe("b");
+      return isolate.callsTo("a");
+    };
+    const counts = [];
+    for (const ms of [0, 999, 1, 1_999, 1, 3_999, 1]) counts.push(await callsAfter(ms));
+    expect(counts).toEqual([5, 5, 6, 6, 7, 7, 8]);
+    isolate.failing("");
+    pass(8_000);
+    expect([await isolate.call(key), await isolate.call(key)]).toEqual(["a", "a"]);
+  });
+
+  test.each([
+    [true, 5],
+    [false, 10],
+  ])("with ejectOnTimeout %s, a slow shard gets %i of 10", async (ejectOnTimeout, calls) => {
+    const spec = ringOf("ab", { retry: { ejectOnTimeout } });
+    const isolate = startIsolate(await snapshotOf({ r: spec }));
+    isolate.failing("a", 524);
+    for (let i = 0; i < 10; i++) await isolate.call(keyOn(spec, "a"));
+    expect(isolate.callsTo("a")).toBe(calls);
+  });
+});
+
+describe("the retry budget", () => {
+  const burst = (isolate: ReturnType<typeof startIsolate>) =>
+    Promise.all(Array.from({ length: 1000 }, (_, i) => isolate.call(`/${i}`)));
+
+  test("holds back retries when the whole fleet is slow", async () => {
+    const isolate = startIsolate(await snapshotOf({ r: ringOf("abcdefghij") }));
+    await isolate.call();
+    isolate.failing("abcdefghij", 524);
+    await burst(isolate);
+    expect(isolate.shard.mock.calls.length).toBeLessThan(1150);
+  });
+
+  test.each([
+    ["ab", "a"],
+    ["abcdefghij", "ab"],
+  ])("lets a whole burst fail over, in %s without %s", async (ids, dead) => {
+    const isolate = startIsolate(await snapshotOf({ r: ringOf(ids) }));
+    await isolate.call();
+    isolate.failing(dead, 524);
+    expect((await burst(isolate)).filter((answer) => answer.length > 1)).toEqual([]);
+  });
+});
+
+test("buffers are capped for the isolate, and those of cancelled requests lapse", async () => {
+  const spec = ringOf("ab");
+  const key = keyOn(spec, "a");
+  const isolate = startIsolate(await snapshotOf({ r: spec }));
+  await isolate.call();
+  const put = () =>
+    isolate.call(key, {
+      method: "PUT",
+      body: new Uint8Array(2 ** 20),
+      headers: { "content-length": `${2 ** 20}` },
+    });
+  let release: () => void;
+  const stuck = new Promise<void>((resolve) => (release = resolve));
+  isolate.shard.mockClear().mockImplementation(() => stuck.then(() => new Response()));
+  const pending = Array.from({ length: 16 }, put);
+  await vi.waitFor(() => expect(isolate.shard).toHaveBeenCalledTimes(16));
+  isolate.failing("a");
+  expect(await put()).toBe("shard_failed");
+  pass(120_000);
+  expect(await put()).toBe("b");
+  release();
+  await Promise.all(pending);
+});
+
+test("preserveHost names the client's host, and the shard by resolveOverride", async () => {
+  const shards = [{ id: "a", url: "https://cache1.example.com:8443" }];
+  const rules = { shards, routes: ["*.example.com/*"], preserveHost: true, dnsZone: "example.com" };
+  const isolate = startIsolate(await snapshotOf({ r: ringOf("", rules) }));
+  expect(await isolate.call("/", {}, "img.example.com")).toBe("img.example.com:8443");
+  expect(isolate.shard.mock.calls[0][1].cf).toMatchObject({
+    resolveOverride: "cache1.example.com",
+    cacheTtl: -1,
+  });
+});
+
+test("stamps rise through a full millisecond and a clock that steps back", () => {
+  const stamps = new Stamps();
+  const made = Array.from({ length: 25_000 }, () => stamps.next());
+  pass(-5_000);
+  made.push(stamps.next(), stamps.next(Date.now() + 60_000));
+  expect([...new Set(made)].sort().join()).toBe(made.join());
+});

@@ -1,0 +1,30 @@
+import type { Answer, Client } from "../../../control-plane/client/index.ts";
+
+export const SECRET = "a secret for tests of the origin kit";
+export const RING = "r";
+export const RING_PATH = `/v1/rings/${RING}`;
+export const STORE = { mode: "store", handoff: "auto", key: ["{segment:2}"] } as const;
+export const QUORUMS = { replicas: 3, writes: "majority", reads: "majority" } as const;
+
+type Step = Answer<"POST /v1/rings/{ring}/verify">;
+
+/** Every step of a verification, added up. */
+export async function verifyAll(client: Client, repair = false, ring = RING) {
+  const total = {
+    records: 0,
+    found: 0,
+    findings: [] as Step["findings"],
+    unreachable: [] as Step["unreachable"],
+  };
+  let cursor: Step["cursor"] | undefined;
+  do {
+    const options = { params: { ring }, query: { repair }, body: { cursor: cursor ?? undefined } };
+    const step = await client.call("POST /v1/rings/{ring}/verify", options);
+    total.records += step.records;
+    total.found += step.found;
+    total.findings.push(...step.findings);
+    total.unreachable.push(...step.unreachable);
+    cursor = step.cursor;
+  } while (cursor);
+  return total;
+}

@@ -1,18 +1,14 @@
-import { scramble } from "../../../ring/probe.ts";
+import { seeded } from "../placement/fleets.ts";
 
 /** Every choice in a simulation, so that its seed replays it. */
 export class Dice {
-  #state: number;
+  /** From 0 up to, but not including, 1. */
+  readonly fraction: () => number;
 
   constructor(seed: number) {
-    this.#state = scramble(seed);
+    const random = seeded(seed);
+    this.fraction = () => random.fraction();
   }
-
-  /** From 0 up to, but not including, 1. */
-  readonly fraction = () => {
-    this.#state = (this.#state + 0x9e3779b9) | 0;
-    return (scramble(this.#state) >>> 0) / 2 ** 32;
-  };
 
   /** A whole number, both ends included. */
   between(least: number, most: number) {

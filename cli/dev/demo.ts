@@ -4,11 +4,12 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../../control-plane/client/index.ts";
+import type { SpecInput } from "../../ring/index.ts";
 import { ROUTE_HEADER } from "../../ring/protocol.ts";
 
 const RING = "demo";
 const DEMO_URL = /^http:\/\/127\.0\.0\.1:\d+(?=\/demo-shard\/)/;
-const READY_MS_MAX = 15_000;
+const READY_MS_MAX = 10_000;
 const TRAFFIC_GAP_MS = 40;
 const TRAFFIC_KEYS = 5_000;
 
@@ -38,8 +39,7 @@ export async function startDemo(client: Client, routerUrl: string): Promise<Demo
     server.closeAllConnections();
   };
   try {
-    await applyRing(client, origin, urlOf);
-    await waitUntilRouted(routerUrl);
+    await waitUntilRouted(routerUrl, await applyRing(client, origin, urlOf));
   } catch (error) {
     stop();
     throw error;
@@ -49,38 +49,30 @@ export async function startDemo(client: Client, routerUrl: string): Promise<Demo
 }
 
 /** A ring from an earlier run keeps its shards and its keys' places. Only the server's port is new. */
-async function applyRing(client: Client, origin: string, urlOf: (id: string) => string): Promise<void> {
+async function applyRing(client: Client, origin: string, urlOf: (id: string) => string): Promise<number> {
   const params = { ring: RING };
   const { rings } = await client.call("GET /v1/rings");
-  if (!rings.some(({ name }) => name === RING)) {
-    const shards = ["a", "b", "c"].map((id) => ({ id, url: urlOf(id) }));
-    const body = {
-      mode: "cache" as const,
-      exposeShard: true,
-      health: { path: "/health", intervalMs: 2_000 },
-      shards,
-    };
-    await client.call("PUT /v1/rings/{ring}", { params, body, query: { reason: "the demo" } });
-    return;
-  }
-  const { spec } = await client.call("GET /v1/rings/{ring}", { params });
-  for (const { id, url } of spec.shards.filter((shard) => DEMO_URL.test(shard.url))) {
-    await client.call("PATCH /v1/rings/{ring}/shards/{id}", {
-      params: { ...params, id },
-      body: { url: url.replace(DEMO_URL, origin) },
-      query: { reason: "the demo's shards have a new port" },
-    });
-  }
+  const spec = rings.some(({ name }) => name === RING)
+    ? (await client.call("GET /v1/rings/{ring}", { params })).spec
+    : {
+        mode: "cache",
+        exposeShard: true,
+        health: { path: "/health", intervalMs: 2_000 },
+        shards: ["a", "b", "c"].map((id) => ({ id, url: urlOf(id) })),
+      };
+  const shards = spec.shards.map((shard) => ({ ...shard, url: shard.url.replace(DEMO_URL, origin) }));
+  const body = { ...spec, shards } as SpecInput;
+  return (await client.call("PUT /v1/rings/{ring}", { params, body, query: { reason: "the demo starts" } }))
+    .version;
 }
 
-async function waitUntilRouted(routerUrl: string): Promise<void> {
+async function waitUntilRouted(routerUrl: string, version: number): Promise<void> {
   let answer = "";
   for (const deadline = Date.now() + READY_MS_MAX; Date.now() < deadline; await sleep(50)) {
-    const response = await fetch(`${routerUrl}/users/1`);
-    answer = await response.text();
-    if (response.status < 500) return;
+    answer = await (await fetch(`${routerUrl}/users/1`)).text();
+    if (Number(/version=(\d+)/.exec(answer)?.[1]) >= version) return;
   }
-  console.error(`The demo ring does not answer: ${answer}`);
+  console.error(`The demo's shards do not answer ${routerUrl}/users/1: ${answer}`);
 }
 
 async function sendTraffic(routerUrl: string, signal: AbortSignal): Promise<void> {

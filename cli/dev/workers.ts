@@ -21,6 +21,7 @@ export interface WorkersOptions {
   readonly stateDir?: string;
   /** A last say on each Worker's options, and the chance to add Workers. */
   readonly adjust?: (router: WorkerOptions, control: WorkerOptions) => WorkerOptions[];
+  readonly inspectorPort?: number;
   readonly handleRuntimeStdio?: MiniflareOptions["handleRuntimeStdio"];
 }
 
@@ -92,6 +93,7 @@ export async function startWorkers(options: WorkersOptions): Promise<Workers> {
     // Otherwise it fetches sample request metadata from Cloudflare.
     cf: false,
     defaultPersistRoot: stateDir,
+    inspectorPort: options.inspectorPort,
     handleRuntimeStdio,
     workers: adjust(router, control),
   });

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import type { Answer } from "../../control-plane/client/index.ts";
 import { cacheSpec, shard, someKeys, storeSpec } from "../support/specs.ts";
 import { startStack } from "../support/stack.ts";
 import { createRing, refusal, useStack } from "./support.ts";
@@ -6,8 +7,8 @@ import { createRing, refusal, useStack } from "./support.ts";
 const source = useStack();
 const RINGS = ["cache", "store", "nginx"];
 const others = [];
-let backup;
-let snapshot;
+let backup: Answer<"GET /v1/backup">;
+let snapshot: ArrayBuffer;
 
 const fresh = async () => others[others.push(await startStack()) - 1];
 const stateOf = (stack, paths = ["", "/table", "/pins", "/versions"]) =>

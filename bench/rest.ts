@@ -1,0 +1,143 @@
+// Time to the whole answer of each REST call, on workerd, and the control plane's memory.
+import { once } from "node:events";
+import WebSocket from "ws";
+import { cacheSpec, fleet, shard, someKeys } from "../test/support/specs.ts";
+import { type Stack, startStack, TOKEN } from "../test/support/stack.ts";
+import { median, printTable } from "./support/figures.ts";
+
+const ROUNDS = 7;
+const FLEETS = [
+  [3, 1],
+  [100, 1],
+  [1_000, 1],
+  [1_000, 3],
+  [9_990, 1],
+  [9_990, 3],
+] as const;
+
+async function timed(stack: Stack, method: string, path: string, json?: unknown): Promise<number> {
+  const body = typeof json === "string" ? json : JSON.stringify(json);
+  const start = performance.now();
+  const response = await fetch(`${stack.adminUrl}/v1${path}`, {
+    method,
+    body,
+    headers: { authorization: `Bearer ${TOKEN}` },
+  });
+  const answer = await response.arrayBuffer();
+  if (!response.ok) throw new Error(`${method} ${path}: ${Buffer.from(answer)}`);
+  return performance.now() - start;
+}
+
+async function typical(run: (round: number) => Promise<number>): Promise<string> {
+  const times: number[] = [];
+  for (let round = 0; round < ROUNDS; round++) times.push(await run(round));
+  return median(times).toFixed(1);
+}
+
+/** The isolate's heap and buffers, with whatever garbage it has not yet collected. */
+async function memoryMib(stack: Stack): Promise<number> {
+  const socket = new WebSocket(
+    new URL("/core:user:ringway-control", await stack.miniflare.getInspectorURL()),
+  );
+  await once(socket, "open");
+  socket.send(JSON.stringify({ id: 1, method: "Runtime.getHeapUsage" }));
+  for (;;) {
+    const { id, result } = JSON.parse(String((await once(socket, "message"))[0]));
+    if (id !== 1) continue;
+    socket.close();
+    return Math.round((result.usedSize + result.backingStorageSize) / 2 ** 20);
+  }
+}
+
+const specOf = (name: string, count: number, replicas: number): object =>
+  cacheSpec(name, "", { replicas, shards: fleet(count, (i) => ({ zone: `z${i % 5}` })) });
+
+async function oneRing(stack: Stack, count: number, replicas: number): Promise<(string | number)[]> {
+  const spec = specOf("r", count, replicas);
+  const call = (method: string, path: string, body?: unknown): Promise<number> =>
+    timed(stack, method, `/rings/r${path}`, body);
+  const keys = someKeys(10_000);
+  const create = await typical(() => call("PUT", "?dryRun", spec));
+  await call("PUT", "", spec);
+  const unchanged = await typical(() => call("PUT", "", spec));
+  let memory = 0;
+  const add = await typical(async (i) => {
+    const ms = await call("PUT", `/shards/new${i}`, shard(`new${i}`, { zone: `z${i % 5}` }));
+    memory = Math.max(memory, await memoryMib(stack));
+    return ms;
+  });
+  return [
+    `${count} × ${replicas}`,
+    create,
+    unchanged,
+    add,
+    await typical((i) => call("DELETE", `/shards/new${i}`)),
+    await typical((i) => call("PATCH", "/shards/s0", { down: i % 2 === 0 })),
+    await typical(() => call("POST", "/locate", { keys })),
+    await typical(() => call("GET", "/status")),
+    await typical(() => call("GET", "/table")),
+    memory,
+  ];
+}
+
+async function manyRings(stack: Stack): Promise<(string | number)[][]> {
+  for (let i = 0; i < 99; i++) await timed(stack, "PUT", `/rings/r${i}`, specOf(`r${i}`, 320, 1));
+  const pins = Object.fromEntries(someKeys(100_000).map((key) => [key, "a"]));
+  await timed(stack, "PUT", "/rings/pinned", cacheSpec("pinned", "ab", { pins }));
+  const publish = await typical(async (i) => {
+    await stack.published();
+    await new Promise((resolve) => setTimeout(resolve, 1_100));
+    const start = performance.now();
+    await timed(stack, "PATCH", "/rings/r0/shards/s0", { down: i % 2 === 0 });
+    await stack.published();
+    return performance.now() - start;
+  });
+  const rows = [
+    ["List the rings", await typical(() => timed(stack, "GET", "/rings"))],
+    ["Add a shard", await typical((i) => timed(stack, "PUT", `/rings/r1/shards/n${i}`, shard(`n${i}`)))],
+    ["Mark a shard down, until KV has the snapshot", publish],
+    [
+      "Add a pin to 100,000",
+      await typical((i) => timed(stack, "PUT", `/rings/pinned/pins/n${i}`, { shard: "b" })),
+    ],
+    ["Memory by then, MiB", await memoryMib(stack)],
+  ];
+  const backup = JSON.stringify((await stack.admin("GET", "/v1/backup")).body);
+  return [
+    ...rows,
+    [
+      `Back up (${Math.round(backup.length / 2 ** 20)} MiB)`,
+      Math.round(await timed(stack, "GET", "/backup")),
+    ],
+    ["Restore", Math.round(await timed(stack, "POST", "/restore", backup))],
+    ["Memory after the restore, MiB", await memoryMib(stack)],
+  ];
+}
+
+async function onNewStack<Result>(run: (stack: Stack) => Promise<Result>): Promise<Result> {
+  const stack = await startStack({ inspectorPort: 0 });
+  return run(stack).finally(stack.stop);
+}
+
+export default async function benchRest(): Promise<void> {
+  const rows = [];
+  for (const [count, replicas] of FLEETS)
+    rows.push(await onNewStack((stack) => oneRing(stack, count, replicas)));
+  console.log(`ms to the whole answer, median of ${ROUNDS}\n`);
+  printTable(
+    [
+      "Shards × replicas",
+      "Plan a new ring",
+      "Apply, no change",
+      "Add a shard",
+      "Remove one",
+      "Mark down",
+      "Locate 10,000",
+      "Status",
+      "Table",
+      "Memory, MiB",
+    ],
+    rows,
+  );
+  printTable(["99 rings of 320 shards and one of 100,000 pins", "ms"], await onNewStack(manyRings));
+}

@@ -1,6 +1,7 @@
 // npm run soak [-- --from SEED --count N] [NAME…]: the seeded runs, many more of them than `npm test` has time for.
 import { parseArgs } from "node:util";
 import { storm } from "../simulation/storm.ts";
+import { simulateHandoffs } from "./handoff-simulation.ts";
 import soakPlacement from "./placement.ts";
 
 const { values, positionals } = parseArgs({
@@ -24,6 +25,7 @@ async function eachSeed(name: string, run: (seed: number) => Promise<unknown>): 
 
 const runs: Record<string, () => Promise<void>> = {
   storm: () => eachSeed("storm", storm),
+  handoff: () => eachSeed("handoff", simulateHandoffs),
   placement: soakPlacement,
 };
 

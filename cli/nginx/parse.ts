@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { globSync } from "tinyglobby";
 import { type Directive, ImportError, remark } from "./directive.ts";
@@ -19,7 +19,7 @@ function parseFile(files: readonly string[], parent: Directive | undefined): Dir
   const top: Directive[] = [];
   const open: Directive[] = [];
   let words: Token[] = [];
-  for (const token of tokens(file, new TextDecoder().decode(readFileSync(file)))) {
+  for (const token of tokens(file, readConfig(file))) {
     if (token.kind === "word") {
       words.push(token);
       continue;
@@ -51,6 +51,14 @@ function parseFile(files: readonly string[], parent: Directive | undefined): Dir
   const unclosed = open.at(-1);
   if (unclosed) throw new ImportError(remark(unclosed, `"${unclosed.name}" has no closing "}"`));
   return top;
+}
+
+/** Unlike other files a config may hold any bytes, as nginx allows in its comments. */
+function readConfig(file: string): string {
+  if (statSync(file).isDirectory()) throw new ImportError(`${file} is a folder, not a file`);
+  const text = new TextDecoder().decode(readFileSync(file));
+  if (text.includes("\0")) throw new ImportError(`${file} is not UTF-8 text; save it as that`);
+  return text;
 }
 
 function unterminated(word: Token): ImportError {

@@ -4,8 +4,7 @@ import { checksumOf, type RingView } from "../snapshot/read.ts";
 import type { Shard } from "../spec.ts";
 import { indexedSpread, type Layout } from "./layout.ts";
 import { memoized } from "./memoized.ts";
-import { decodePins } from "./pin-entries.ts";
-import { encodePins } from "./pins.ts";
+import { decodePins, encodePins } from "./pins.ts";
 import { pointTable } from "./points.ts";
 import { claimedRoutes } from "./spec/rules.ts";
 

@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterAll, expect, test } from "vitest";
@@ -83,6 +83,14 @@ test.each([
     placement: "nginx-modulo",
     key: [template],
   });
+});
+
+test("follows links, as in Debian's sites-enabled", () => {
+  mkdirSync(join(root, "enabled"));
+  writeFileSync(join(root, "available"), site({}));
+  symlinkSync("../available", join(root, "enabled/site"));
+  expect(imported("http { include ../enabled/*; }").spec.shards).toHaveLength(1);
+  expect(imported(`http { include ${root}/enabled/*; }`).spec.shards).toHaveLength(1);
 });
 
 test("keeps a base path, and ignores rewrites that cannot reach the upstream", () => {

@@ -1,6 +1,10 @@
 // What each placement would make of one fleet.
+
+import { hasher } from "../../hash/index.ts";
 import type { PlacementName, Shard } from "../../spec.ts";
+import { holdersOf, slotOf } from "../../table.ts";
 import { fairShares } from "../balanced/index.ts";
+import { indexById } from "../layout.ts";
 import { sharesOf } from "../moves.ts";
 import { planChange } from "../plan.ts";
 import { buildRing, type Ring } from "../ring.ts";
@@ -52,12 +56,13 @@ export function comparePlacements(input: SpecInput, keys?: readonly string[]): C
       movedOnAdd: grown instanceof SpecError ? null : moved(grown!),
       movedOnRemove: shrunk instanceof SpecError ? null : moved(shrunk!),
     });
+    const hashes = keys && new Int32Array(keys.map(hasher(ring.spec.hash, ring.spec.seed)));
     const { cells, points, index } = ring.table;
     return {
       placement,
       tableBytes: sum([cells, points, index].map((part) => part?.byteLength ?? 0)),
       hashSpace: figures(sharesOf(ring).copies, (after) => planChange(ring, after).moved),
-      keys: keys && figures(keyShares(ring, keys), (after) => movedKeys(ring, after, keys)),
+      keys: hashes && figures(keyShares(ring, hashes), (after) => movedKeys(ring, after, hashes)),
     };
   });
   return {
@@ -90,19 +95,21 @@ function busiest({ spec }: Ring, shares: Float64Array): number {
   );
 }
 
-function keyShares(ring: Ring, keys: readonly string[]): Float64Array {
-  const counts = new Map<Shard, number>();
-  for (const key of keys)
-    for (const shard of ring.holders(key)) counts.set(shard, (counts.get(shard) ?? 0) + 1);
-  const copies = keys.length * ring.spec.replicas;
-  return Float64Array.from(ring.spec.shards, (shard) => (counts.get(shard) ?? 0) / copies);
+function keyShares({ spec, table }: Ring, hashes: Int32Array): Float64Array {
+  const counts = new Float64Array(spec.shards.length);
+  for (const hash of hashes) for (const shard of holdersOf(table, slotOf(table, hash))) counts[shard]!++;
+  return counts.map((count) => count / hashes.length / spec.replicas);
 }
 
-function movedKeys(before: Ring, after: Ring, keys: readonly string[]): number {
+function movedKeys(before: Ring, after: Ring, hashes: Int32Array): number {
+  const indexes = indexById(before.spec.shards);
+  const oldIndexes = after.spec.shards.map((shard) => indexes.get(shard.id) ?? -1);
   let copies = 0;
-  for (const key of keys) {
-    const held = before.holders(key).map((shard) => shard.id);
-    copies += after.holders(key).filter((shard) => !held.includes(shard.id)).length;
+  for (const hash of hashes) {
+    const held = holdersOf(before.table, slotOf(before.table, hash));
+    for (const shard of holdersOf(after.table, slotOf(after.table, hash))) {
+      if (!held.includes(oldIndexes[shard]!)) copies++;
+    }
   }
-  return copies / keys.length / after.spec.replicas;
+  return copies / hashes.length / after.spec.replicas;
 }

@@ -1,0 +1,31 @@
+import type { JSX } from "preact";
+import type { ShardStatus, Status } from "../api.ts";
+import { counted, some } from "../format.ts";
+import { Notice } from "../parts/notice.tsx";
+import { PublishingNotice } from "../publishing.tsx";
+
+export function Warnings({ status }: { readonly status: Status }): JSX.Element {
+  const { shards, healthChecks, publishing } = status;
+  const failing = shards.filter((shard) => shard.health === "failing" && !shard.down);
+  const down = shards.filter((shard) => shard.down);
+  const are = ({ length }: ShardStatus[]): string =>
+    `${counted(length, "shard")} ${length === 1 ? "is" : "are"}`;
+  const ids = (of: ShardStatus[]): string => some(of.map((shard) => shard.id));
+  return (
+    <>
+      <PublishingNotice {...publishing} />
+      {failing.length > 0 && (
+        <Notice tone="bad" title={`${are(failing)} failing:`}>
+          {ids(failing)}.{" "}
+          {healthChecks?.suspect &&
+            "So many fail that the fault may be the prober's, and routers have not been told."}
+        </Notice>
+      )}
+      {down.length > 0 && (
+        <Notice tone="warn" title={`${are(down)} marked down:`}>
+          {ids(down)}.
+        </Notice>
+      )}
+    </>
+  );
+}

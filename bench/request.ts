@@ -2,6 +2,7 @@
 import { SNAPSHOT_KEY } from "../ring/protocol.ts";
 import { type RingInput, snapshotOf } from "../test/worker/snapshot.ts";
 import { benchBodies } from "./request/bodies.ts";
+import { benchHedging } from "./request/hedging.ts";
 import { Load } from "./request/load.ts";
 import { startOrigin } from "./request/origin.ts";
 import { bundle, startWorkerd, worker } from "./request/workerd.ts";
@@ -53,6 +54,7 @@ function contenders(origin: string): Contender[] {
   const entry = "worker/index.ts";
   return [
     { ...bare, request: "get" },
+    { title: "The runtime calls alone, with no routing", entry: "bench/request/floor.ts", request: "get" },
     { title: "Ringway, 3 shards", entry, request: "get", rings: { r: ring(3) } },
     { title: "Ringway, 10,000 shards", entry, request: "get", rings: { r: ring(10_000) } },
     { title: "Ringway, 100 rings", entry, request: "get", rings: Object.fromEntries(sites) },
@@ -126,4 +128,5 @@ export default async function benchRequest(): Promise<void> {
     await origin.stop();
   }
   await benchBodies();
+  await benchHedging();
 }

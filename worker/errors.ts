@@ -5,6 +5,7 @@ const UNAVAILABLE = "destination_unavailable";
 
 /** Code → status, RFC 9209 error type, explanation. None may name a shard's URL. */
 const ERRORS = {
+  malformed_url: [400, CLIENT, "The request's host or path is not valid."],
   missing_key: [400, CLIENT, "The request has no key."],
   ambiguous_key: [400, CLIENT, "The key has more than one value."],
   malformed_key: [400, CLIENT, "The key is not percent-encoded UTF-8."],

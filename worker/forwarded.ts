@@ -3,8 +3,12 @@ import type { Address } from "../ring/address.ts";
 import { CLIENT_IP_HEADER } from "../ring/key/index.ts";
 import { ROUTE_HEADER } from "../ring/protocol.ts";
 
-/** Ours, also as CGI would spell them, and those meant for one hop (RFC 9110, section 7.6.1). */
-const NOT_FORWARDED = /^(?:ringway[-_]|(?:proxy-authorization|proxy-connection|connection|x-forwarded-for)$)/;
+/**
+ * Ours, also as CGI would spell them, and those meant for one hop (RFC 9110, section 7.6.1).
+ * `Expect` too: workerd would take the shard's `100 Continue` for its answer.
+ */
+const NOT_FORWARDED =
+  /^(?:ringway[-_]|(?:proxy-authorization|proxy-connection|connection|expect|x-forwarded-for)$)/;
 const VIA = "1.1 ringway";
 /** A router may be another's shard, but not this many times over. */
 const ROUTERS_MAX = 3;

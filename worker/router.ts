@@ -1,5 +1,5 @@
 // A request, step by step: snapshot, ring, key, place, send.
-import { parseAddress } from "../ring/address.ts";
+import { type Address, parseAddress } from "../ring/address.ts";
 import { checkedKey, type Key } from "../ring/key/index.ts";
 import type { Outcome } from "./attempt.ts";
 import { broadcast, isBroadcast } from "./broadcast.ts";
@@ -46,7 +46,8 @@ export function createRouter<Env extends RouterEnv = RouterEnv>(
     if (firstRead) await firstRead;
     if (!snapshots.routes) return refuse("no_snapshot");
 
-    const address = parseAddress(request.url);
+    const address = addressOf(request);
+    if (!address) return refuse("malformed_url");
     const listed = snapshots.routes.match(address);
     if (!listed) return refuse("no_route");
     const ring = listed.ring ?? (await snapshots.open(listed, env, context));
@@ -71,6 +72,14 @@ export function createRouter<Env extends RouterEnv = RouterEnv>(
   }
 
   return { fetch };
+}
+
+function addressOf(request: Request): Address | undefined {
+  try {
+    return parseAddress(request.url);
+  } catch {
+    return undefined;
+  }
 }
 
 async function chooseKey<Env>(

@@ -12,8 +12,8 @@ const KV_CACHE_SECONDS = 30;
 /** Reads that are out of turn are this far apart. */
 const READ_GAP_MS = 1_000;
 const COLD_WAIT_MS = 5_000;
-const COLD_POLL_MS = 10;
-const LOCAL_WAIT_MS = 250;
+const POLL_MS = 10;
+const LOCAL_IDLE_MS = 500;
 
 /** A ring of the current snapshot, which may not have been checked yet. */
 export interface ListedRing {
@@ -31,6 +31,7 @@ export class Snapshots {
   #hasCorruptRing = false;
   #readAt = -Infinity;
   #refreshAt = -Infinity;
+  #holdUntil = -Infinity;
   #isReading = false;
 
   constructor(platform: Platform) {
@@ -40,11 +41,13 @@ export class Snapshots {
   /** Starts a refresh if one is due. Returns something to wait for only when the request cannot go on without it. */
   keepFresh(env: RouterEnv, context: Context, now: number): Promise<void> | undefined {
     if (!this.routes) return this.#waitForFirst(env, context, now + COLD_WAIT_MS);
-    if (now < this.#refreshAt) return undefined;
-    const wasIdle = now - this.#refreshAt > READ_GAP_MS;
-    const read = this.#startRead(env, context);
-    // Someone at a terminal expects their next request to show the change that they have just made.
-    return wasIdle && env.RINGWAY_REFRESH_MS ? waitAtMost(this.#platform, LOCAL_WAIT_MS, read) : undefined;
+    if (now >= this.#refreshAt) {
+      // Someone at a terminal expects their next request to show the change that they made a while ago.
+      if (env.RINGWAY_REFRESH_MS && now - this.#refreshAt > LOCAL_IDLE_MS)
+        this.#holdUntil = now + LOCAL_IDLE_MS;
+      this.#startRead(env, context);
+    }
+    return this.#isReading && now < this.#holdUntil ? this.#waitForRead() : undefined;
   }
 
   refreshEarly(env: RouterEnv, context: Context): void {
@@ -67,10 +70,15 @@ export class Snapshots {
   async #waitForFirst(env: RouterEnv, context: Context, deadline: number): Promise<void> {
     let read = this.#mayReadOutOfTurn() ? this.#startRead(env, context) : undefined;
     while (!this.routes && this.#isReading && this.#platform.now() < deadline) {
-      await waitAtMost(this.#platform, COLD_POLL_MS, read);
+      await waitAtMost(this.#platform, POLL_MS, read);
       if (this.routes || !this.#isReading) return;
       read = this.#mayReadOutOfTurn() ? this.#startRead(env, context) : undefined;
     }
+  }
+
+  async #waitForRead(): Promise<void> {
+    while (this.#isReading && this.#platform.now() < this.#holdUntil)
+      await waitAtMost(this.#platform, POLL_MS);
   }
 
   #mayReadOutOfTurn(): boolean {

@@ -19,7 +19,7 @@ function keyOn(spec: RingInput, id: string) {
   return Array.from({ length: 999 }, (_, i) => `/${i}`).find((key) => ring.owner(key).id === id)!;
 }
 
-function startIsolate(snapshot: ArrayBuffer | null) {
+function startIsolate(snapshot: ArrayBuffer | null, bindings = {}) {
   const background: Promise<unknown>[] = [];
   const isolate = {
     get: vi.fn(async (): Promise<ArrayBuffer | null> => snapshot),
@@ -30,7 +30,7 @@ function startIsolate(snapshot: ArrayBuffer | null) {
       const context = { waitUntil: (work: Promise<unknown>) => background.push(work) };
       const response = await router.fetch(
         new Request(`http://${host}${path}`, init),
-        { RINGWAY_KV: isolate },
+        { RINGWAY_KV: isolate, ...bindings },
         context,
       );
       return response.headers.has("proxy-status") ? (await response.json()).code : response.text();
@@ -96,6 +96,17 @@ describe("snapshots", () => {
     isolate.get.mockResolvedValue(await snapshotOf({ r: ringOf("b") }, 2));
     pass(10_000);
     await vi.waitFor(async () => expect(await isolate.call()).toBe("b"));
+  });
+
+  test.each([
+    [{}, "a"],
+    [{ RINGWAY_REFRESH_MS: "250" }, "b"],
+  ])("only a local router waits for KV after idling (%o)", async (bindings, shard) => {
+    const isolate = startIsolate(await snapshotOf({ r: ringOf("a") }), bindings);
+    await isolate.call();
+    isolate.get.mockResolvedValue(await snapshotOf({ r: ringOf("b") }, 2));
+    pass(60_000);
+    expect(await Promise.all([isolate.call(), isolate.call()])).toEqual([shard, shard]);
   });
 
   test("a slow read cannot undo a later one", async () => {
@@ -236,6 +247,25 @@ test("buffers are capped for the isolate, and those of cancelled requests lapse"
   expect(await put()).toBe("b");
   release();
   await Promise.all(pending);
+});
+
+test("a hung holder gets background writes only up to a cap on their memory", async () => {
+  const rules = {
+    mode: "store",
+    key: ["{path}"],
+    replicas: 3,
+    writes: "majority",
+    reads: "majority",
+  } as const;
+  const isolate = startIsolate(await snapshotOf({ r: ringOf("abc", rules) }));
+  const hung: { signal: AbortSignal; answer: (response: Response) => void }[] = [];
+  isolate.shard.mockImplementation(async (id, { signal }) =>
+    id === "c" ? new Promise((answer) => hung.push({ signal, answer })) : new Response("done"),
+  );
+  const put = { method: "PUT", body: new Uint8Array(2 ** 20), headers: { "content-length": `${2 ** 20}` } };
+  for (let i = 0; i < 60; i++) expect(await isolate.call("/k", put)).toBe("done");
+  expect(hung.filter(({ signal }) => !signal.aborted).length).toBe(7);
+  for (const { answer } of hung) answer(new Response());
 });
 
 test("preserveHost names the client's host, and the shard by resolveOverride", async () => {

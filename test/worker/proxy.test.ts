@@ -164,6 +164,21 @@ describe("the request", () => {
     },
   );
 
+  test("an upload that says Expect: 100-continue, as curl's do, gets the shard's real answer", async () => {
+    const { call, shards } = await router.serve("a");
+    expect((await call("/k", { method: "PUT", body: "x", headers: { expect: "100-continue" } })).text).toBe(
+      "a",
+    );
+    expect(shards.a.seen[0].headers.expect).toBeUndefined();
+  });
+
+  test("a host that no URL can have is a 400", async () => {
+    expect(await router.call("/", { headers: { host: "A.test:99999" } })).toMatchObject({
+      status: 400,
+      code: "malformed_url",
+    });
+  });
+
   test("bodies stream both ways at once", async () => {
     const { open, shards } = await router.serve("a");
     shards.a.handler = (request, response) =>

@@ -20,7 +20,7 @@ export interface Pipe extends Required<Payload> {
   readonly writable: WritableStream<Uint8Array>;
 }
 
-export function openPipe(bytes: number | undefined): Pipe {
+export function openPipe(bytes?: number): Pipe {
   const { IdentityTransformStream = TransformStream, FixedLengthStream } = globalThis as NativeStreams;
   const { readable, writable } =
     bytes && FixedLengthStream ? new FixedLengthStream(bytes) : new IdentityTransformStream();

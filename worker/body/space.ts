@@ -2,8 +2,11 @@ import type { Platform } from "../platform.ts";
 
 const MIB = 1024 * 1024;
 
-/** An isolate has 128 MB. A request that cannot be routed without a buffer comes before one that could only be retried. */
-const CEILING_BYTES = { want: 16 * MIB, need: 48 * MIB };
+/**
+ * An isolate has 128 MB. A request that cannot be served without a buffer (`need`) comes before one that could only
+ * be retried with it (`want`), and that before one that has been answered already (`spare`).
+ */
+const CEILING_BYTES = { spare: 8 * MIB, want: 16 * MIB, need: 48 * MIB };
 export type Urgency = keyof typeof CEILING_BYTES;
 
 /** A cancelled request runs no clean-up, so a claim lapses by itself. */

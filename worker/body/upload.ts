@@ -2,8 +2,6 @@ import type { ErrorCode } from "../errors.ts";
 import { openPipe, type Payload, type Pipe } from "./pipe.ts";
 import type { BufferSpace, Urgency } from "./space.ts";
 
-/** Up to this size, waiting for the whole body is cheaper than streaming it and keeping a copy. */
-const BUFFER_FIRST_BYTES = 64 * 1024;
 const EMPTY = new Uint8Array(0);
 
 /** A request's body. It can be sent any number of times if it fits a buffer, and otherwise once. */
@@ -46,7 +44,7 @@ export class Upload {
 
   /** All of the body, unless it is over `bytesMax`, has been spent, or meets a `problem`. */
   async whole(bytesMax: number, urgency: Urgency): Promise<Uint8Array<ArrayBuffer> | undefined> {
-    if (!this.#hasEnded && !this.#reader && this.declaredBytes && this.#mayHoldMore(bytesMax, urgency)) {
+    if (!this.#hasEnded && this.declaredBytes && this.#mayHoldMore(bytesMax, urgency)) {
       await this.#readAll();
     }
     while (!this.#hasEnded && this.#mayHoldMore(bytesMax, urgency)) await this.#readChunk();
@@ -56,14 +54,15 @@ export class Upload {
 
   /** The body for one call to a shard. Up to `keepBytes` of it are kept for another. */
   async open(keepBytes: number): Promise<Payload> {
-    if (this.declaredBytes! <= BUFFER_FIRST_BYTES) await this.whole(keepBytes, "want");
+    // A body of unknown length may be a conversation, so it is not waited for.
+    if (this.declaredBytes) await this.whole(keepBytes, "want");
     if (this.#hasEnded) return { body: this.#held() };
     // With a declared length, the shard can tell by itself if the body is cut short.
-    if (this.#isSpent || (this.declaredBytes && !this.#reader && !this.#mayHoldMore(keepBytes, "want"))) {
+    if (this.#isSpent || this.declaredBytes) {
       this.#isSpent = true;
       return { body: this.#request.body! };
     }
-    const pipe = openPipe(this.declaredBytes);
+    const pipe = openPipe();
     this.#pump(pipe, keepBytes).catch(() => {
       // Where it was the shard that stopped reading, its answer may still come. Once spent, there is no telling.
       if (this.#isSpent || this.problem === "incomplete_body") pipe.aborter.abort();
@@ -152,7 +151,7 @@ export class Upload {
   #keep(chunk: Uint8Array): void {
     const heldBytes = this.#heldBytes + chunk.length;
     if (heldBytes > this.#buffer.length) {
-      const grown = new Uint8Array(Math.max(heldBytes, this.declaredBytes ?? 2 * this.#buffer.length));
+      const grown = new Uint8Array(Math.max(heldBytes, 2 * this.#buffer.length));
       grown.set(this.#held());
       this.#buffer = grown;
     }

@@ -1,5 +1,5 @@
 const DELAY_MS_MIN = 5;
-const TIMES_MEDIAN = 3;
+const TIMES_MEDIAN = 2;
 const STEP = 1.1;
 
 /** How long a read waits for a holder before it asks another too. */

@@ -1,6 +1,6 @@
 import type { Cell } from "./lookup/cell.ts";
 import { KEYS, type KeyKind } from "./lookup/keys.ts";
-import { RUNTIMES, type Runtime } from "./lookup/runtimes.ts";
+import { inNode, RUNTIMES, type Runtime } from "./lookup/runtimes.ts";
 
 type Contender = Cell["contender"];
 
@@ -71,5 +71,10 @@ export default async function lookup(): Promise<void> {
       const [peer = 0, ...rest] = await timeEach(run, ["hashring", ...PLACEMENTS], "UUID", shards);
       row(shards, Math.round(peer), ...rest.map((ns) => `${Math.round(ns)} (${times(peer / ns)})`));
     }
+  }
+
+  heading("Heap bytes a lookup, in Node", "Keys", "Ringway");
+  for (const keys of USUAL_KEYS) {
+    row(keys, (await inNode({ contender: "Ringway", keys, shards: 1000 }, "allocation")).toFixed(1));
   }
 }

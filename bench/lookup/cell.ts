@@ -13,6 +13,8 @@ const REDIS_SLOTS = 16_384;
 /** workerd's clock moves in whole milliseconds. */
 const BATCH_MS = 30;
 const BATCHES = 5;
+const ALLOCATION_KEYS = 4_000;
+const ALLOCATION_PASSES = 1_000;
 
 type Find = (key: string) => string;
 type Contender = (ids: string[], keys: string[], kind: KeyKind) => Find;
@@ -75,11 +77,27 @@ function pass(find: Find, keys: string[], prefix: string): number {
   return sum;
 }
 
-/** Nanoseconds a lookup, in the best batch. */
-export function measure(cell: Cell): number {
+function prepare(cell: Cell): { find: Find; keys: string[] } {
   const keys = KEYS[cell.keys](KEY_COUNT);
   const ids = Array.from({ length: cell.shards }, (_, i) => `shard-${i}`);
-  const find = (CONTENDERS[cell.contender] as Contender)(ids, keys, cell.keys);
+  return { keys, find: (CONTENDERS[cell.contender] as Contender)(ids, keys, cell.keys) };
+}
+
+/** Heap bytes a lookup, in Node. The median, since a collection during a pass hides what it allocated. */
+export function allocation(cell: Cell): number {
+  const { find, keys } = prepare(cell);
+  const some = keys.slice(0, ALLOCATION_KEYS);
+  const grown = Array.from({ length: ALLOCATION_PASSES }, () => {
+    const before = process.memoryUsage().heapUsed;
+    pass(find, some, "");
+    return process.memoryUsage().heapUsed - before;
+  });
+  return grown.sort((a, b) => a - b)[grown.length >> 1]! / some.length;
+}
+
+/** Nanoseconds a lookup, in the best batch. */
+export function measure(cell: Cell): number {
+  const { find, keys } = prepare(cell);
   const prefix = cell.keys.includes("joined") ? "example.com" : "";
   const deadline = performance.now() + BATCHES * BATCH_MS;
   let bestNs = Infinity;

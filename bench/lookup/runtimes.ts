@@ -17,10 +17,10 @@ const { outputFiles } = await build({
 });
 const script = outputFiles[0]!.text;
 
-async function inNode(cell: Cell): Promise<number> {
-  const report = `require("node:worker_threads").parentPort.postMessage(cell.measure(${JSON.stringify(cell)}))`;
-  const [ns] = await once(new Worker(`${script};${report}`, { eval: true }), "message");
-  return ns;
+export async function inNode(cell: Cell, probe: "measure" | "allocation" = "measure"): Promise<number> {
+  const report = `require("node:worker_threads").parentPort.postMessage(cell.${probe}(${JSON.stringify(cell)}))`;
+  const [figure] = await once(new Worker(`${script};${report}`, { eval: true }), "message");
+  return figure;
 }
 
 async function inWorkerd(cell: Cell): Promise<number> {

@@ -58,7 +58,7 @@ function readConfig(file: string): string {
   if (statSync(file).isDirectory()) throw new ImportError(`${file} is a folder, not a file`);
   const text = new TextDecoder().decode(readFileSync(file));
   if (text.includes("\0")) throw new ImportError(`${file} is not UTF-8 text; save it as that`);
-  return text;
+  return text.replace(/\r\n?/g, "\n");
 }
 
 function unterminated(word: Token): ImportError {

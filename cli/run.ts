@@ -36,6 +36,7 @@ export async function run(args: readonly string[], io: Io): Promise<number> {
     return terminal.exitCode;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode;
+    if ((error as NodeJS.ErrnoException).code === "EPIPE") return 0;
     reportFailure(error, terminal);
     return 1;
   }

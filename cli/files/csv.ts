@@ -74,16 +74,19 @@ function findHeader({ head, newline, keyColumn, failure }: Source): Header {
 
 export function csvReader(source: Source): Reader {
   const header = findHeader(source);
-  const [keyAt, valueAt] = [source.keyColumn, source.valueColumn].map((name) => {
-    if (name === undefined) return undefined;
-    const indexes = indexesOf(name, header);
-    if (indexes.length === 1) return indexes[0];
-    throw source.failure(
-      header.line,
-      `there is ${indexes.length ? "more than one" : "no"} column "${name}".`,
-      `The columns are: ${header.fields.join(", ")}`,
-    );
-  });
+  const [keyAt, valueAt] = [{ name: source.keyColumn, isRequired: true }, source.valueColumn].map(
+    (column) => {
+      if (!column) return undefined;
+      const { name, isRequired } = column;
+      const indexes = indexesOf(name, header);
+      if (indexes.length === 1 || (indexes.length === 0 && !isRequired)) return indexes[0];
+      throw source.failure(
+        header.line,
+        `there is ${indexes.length ? "more than one" : "no"} column "${name}".`,
+        `The columns are: ${header.fields.join(", ")}`,
+      );
+    },
+  );
   if (header.titles.length > 0)
     source.note(header.line, "this is the header; the lines above it are left out.");
   const columns = header.fields.findLastIndex(isFilled) + 1;

@@ -54,12 +54,9 @@ export function jsonLinesReader(source: Source): Reader {
         "the line is not a JSON object.",
         "JSON Lines has one whole object on each line.",
       );
-    source.add(
-      field(record, keyColumn, json, line),
-      valueColumn && field(record, valueColumn, json, line),
-      row,
-      line,
-    );
+    const hasValue = valueColumn && (valueColumn.isRequired || Object.hasOwn(record, valueColumn.name));
+    const value = hasValue ? field(record, valueColumn.name, json, line) : undefined;
+    source.add(field(record, keyColumn, json, line), value, row, line);
   });
 }
 

@@ -19,9 +19,14 @@ export interface ReadOptions {
   readonly spaces?: "trim" | "keep";
 }
 
+export interface ValueColumn {
+  readonly name: string;
+  readonly isRequired: boolean;
+}
+
 export interface Row {
   readonly key: string;
-  /** From the second column, where one was asked for. */
+  /** From the value column, where one was asked for and the file has it. */
   readonly value: string | undefined;
   /** The row as the file has it, with its line ending. */
   readonly text: string;
@@ -40,7 +45,7 @@ export interface Source {
   readonly head: string;
   readonly newline: "\n" | "\r";
   readonly keyColumn: string;
-  readonly valueColumn: string | undefined;
+  readonly valueColumn: ValueColumn | undefined;
   add(key: string, value: string | undefined, text: string, line: number): void;
   note(line: number, text: string): void;
   failure(line: number, problem: string, next?: string): Failure;
@@ -59,7 +64,7 @@ export async function openRows(
   path: string,
   options: ReadOptions,
   terminal: Terminal,
-  valueColumn?: string,
+  valueColumn?: ValueColumn,
 ): Promise<RowFile> {
   const { name, chunks, fractionRead } = await openText(path, terminal, options.encoding);
   const iterator = chunks[Symbol.asyncIterator]();
@@ -102,7 +107,7 @@ export async function openRows(
     },
   };
   const format =
-    options.format ?? formatOf(path, text, options.column !== undefined || valueColumn !== undefined);
+    options.format ?? formatOf(path, text, options.column !== undefined || valueColumn?.isRequired === true);
   let reader: Reader;
   try {
     reader = READERS[format](source);

@@ -29,7 +29,7 @@ export function duration(ms: number): string {
 
 /** Someone's text, kept to one line. */
 export function inline(text: string): string {
-  return escapeControls(text).replaceAll("\n", "\\n");
+  return /^[ -~]*$/.test(text) ? text : escapeControls(text).replaceAll("\n", "\\n").replaceAll("\t", "\\t");
 }
 
 /** A word for a command that the user may paste. */

@@ -14,7 +14,7 @@ export interface Io {
 export type Colour = "red" | "green" | "yellow" | "bold";
 export type Line = string | readonly [text: string, colour: Colour | undefined];
 
-const CONTROLS = /[^\P{Cc}\n]|\p{Bidi_Control}/gu;
+const CONTROLS = /[^\P{Cc}\n\t]|\p{Bidi_Control}/gu;
 
 /** Keys, names and reasons come from other people, and must not steer the terminal. Also valid inside JSON. */
 export function escapeControls(text: string): string {
@@ -52,10 +52,10 @@ export class Terminal {
     this.#write(this.io.stdout, [JSON.stringify(data, null, 2)]);
   }
 
-  /** One piece of a long result. Waits for a slow reader, and leaves data alone unless a terminal shows it. */
+  /** One piece of a long result. Waits for a slow reader. */
   async stream(text: string): Promise<void> {
     const { stdout } = this.io;
-    if (!stdout.write(stdout.isTTY ? escapeControls(text) : text)) await once(stdout, "drain");
+    if (!stdout.write(escapeControls(text))) await once(stdout, "drain");
   }
 
   get canAsk(): boolean {

@@ -45,7 +45,10 @@ function addCommand(
     ]);
     const action = await load();
     await action(
-      { ...command.opts<Record<string, unknown>>(), ...Object.fromEntries(named) } as never,
+      {
+        ...command.opts<Record<string, unknown>>(),
+        ...Object.fromEntries(named.filter(([, value]) => value !== undefined)),
+      } as never,
       terminal,
     );
   });

@@ -2,6 +2,15 @@ import { option, type Usage, wholeNumber } from "./define.ts";
 
 export const SETUP: readonly Usage[] = [
   {
+    syntax: "init [file]",
+    summary: "Write a commented starter spec, by default to ring.jsonc",
+    examples: ["init", "init users.yaml --mode store"],
+    options: [
+      option("--mode <mode>", "whether shards own their data").choices(["cache", "store"]).default("cache"),
+    ],
+    load: async () => (await import("../commands/init.ts")).init,
+  },
+  {
     syntax: "dev",
     summary: "Run the router and the control plane on this machine",
     examples: ["dev --demo"],

@@ -82,7 +82,7 @@ async function oneRing(stack: Stack, count: number, replicas: number): Promise<(
 
 async function manyRings(stack: Stack): Promise<(string | number)[][]> {
   for (let i = 0; i < 99; i++) await timed(stack, "PUT", `/rings/r${i}`, specOf(`r${i}`, 320, 1));
-  const pins = Object.fromEntries(someKeys(100_000).map((key) => [key, "a"]));
+  const pins = Object.fromEntries(someKeys(100_000 - ROUNDS).map((key) => [key, "a"]));
   await timed(stack, "PUT", "/rings/pinned", cacheSpec("pinned", "ab", { pins }));
   const publish = await typical(async (i) => {
     await stack.published();

@@ -77,6 +77,7 @@ export const readHandlers = {
         publishedVersion: publishedVersion(plane, name),
         mode: spec.mode,
         routes: spec.routes,
+        keyless: spec.keyless,
         shardCount: spec.shards.length,
         down: spec.shards.filter((shard) => shard.down).length,
         failing: failing.length,

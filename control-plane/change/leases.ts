@@ -12,7 +12,15 @@ interface Pool {
   readonly expiries: Map<string, number>;
   /** Expiries that were granted, not earned by a renewal. Stored, so that restarts do not grant them for ever. */
   readonly granted: Map<string, number>;
+  /** Shards that have been given another term for a silence since they last renewed. */
+  readonly excused: Set<string>;
   renewedAt: number;
+}
+
+interface StoredPool {
+  readonly granted: [string, number][];
+  readonly excused: string[];
+  readonly renewedAt: number;
 }
 
 const pools = (): Map<string, Pool> => new Map();
@@ -32,8 +40,8 @@ function removable({ layout, staged }: RingState): Shard[] {
 function poolOf(plane: Plane, ring: RingState): Pool {
   let pool = plane.memory(pools).get(ring.name);
   if (!pool) {
-    const granted = new Map(plane.blobs.getJson<[string, number][]>(`leases/${ring.name}`));
-    pool = { expiries: new Map(granted), granted, renewedAt: 0 };
+    const { granted, excused, renewedAt = 0 } = plane.blobs.getJson<StoredPool>(`leases/${ring.name}`) ?? {};
+    pool = { expiries: new Map(granted), granted: new Map(granted), excused: new Set(excused), renewedAt };
     plane.memory(pools).set(ring.name, pool);
   }
   const leased = new Map(leasedShards(ring.layout.spec).map((shard) => [shard.id, shard.leaseMs!]));
@@ -42,34 +50,43 @@ function poolOf(plane: Plane, ring: RingState): Pool {
   for (const id of gone) {
     pool.expiries.delete(id);
     pool.granted.delete(id);
+    pool.excused.delete(id);
   }
-  for (const id of unknown) {
-    pool.expiries.set(id, plane.now() + leased.get(id)!);
-    pool.granted.set(id, plane.now() + leased.get(id)!);
-  }
+  for (const id of unknown) grant(pool, id, plane.now() + leased.get(id)!);
   if (gone.length + unknown.length > 0) storeGrants(plane, ring, pool);
   return pool;
 }
 
-function storeGrants(plane: Plane, ring: RingState, pool: Pool): void {
-  plane.blobs.putJson(`leases/${ring.name}`, [...pool.granted]);
+function grant(pool: Pool, id: string, expiresAt: number): void {
+  pool.expiries.set(id, expiresAt);
+  pool.granted.set(id, expiresAt);
+}
+
+function storeGrants(plane: Plane, ring: RingState, { granted, excused, renewedAt }: Pool): void {
+  plane.blobs.putJson(`leases/${ring.name}`, {
+    granted: [...granted],
+    excused: [...excused],
+    renewedAt,
+  } satisfies StoredPool);
 }
 
 export function renewLease(plane: Plane, ring: RingState, id: string): void {
   const pool = poolOf(plane, ring);
   const now = plane.now();
-  const leased = leasedShards(ring.layout.spec);
-  // A shard that comes back late is likelier to have been cut off from us than the others to have died.
-  const wasCutOff = pool.expiries.get(id)! <= now;
-  let grants = pool.granted.size;
-  for (const shard of leased) {
-    if (shard.id !== id && !wasCutOff) continue;
-    pool.expiries.set(shard.id, now + shard.leaseMs!);
-    pool.granted.delete(shard.id);
-  }
-  grants -= pool.granted.size;
+  const silentMs = pool.renewedAt > 0 ? now - pool.renewedAt : 0;
   pool.renewedAt = now;
-  if (grants > 0) storeGrants(plane, ring, pool);
+  pool.excused.delete(id);
+  let haveGrantsChanged = pool.granted.delete(id);
+  for (const { id: other, leaseMs } of leasedShards(ring.layout.spec)) {
+    if (other === id) pool.expiries.set(id, now + leaseMs!);
+    // When the whole pool was silent, it is likelier to have been cut off from us than to have died.
+    else if (silentMs > (pool.excused.has(other) ? leaseMs! : leaseMs! / 2)) {
+      grant(pool, other, now + leaseMs!);
+      pool.excused.add(other);
+      haveGrantsChanged = true;
+    }
+  }
+  if (haveGrantsChanged) storeGrants(plane, ring, pool);
 }
 
 export function leaseExpiries(plane: Plane, ring: RingState): ReadonlyMap<string, number> {

@@ -43,7 +43,6 @@ const placement = z.object({
   pinned: z.boolean().optional(),
   failover: z.array(z.string()).optional().describe("The first shards tried, in order, in cache mode."),
 });
-export type Placement = z.infer<typeof placement>;
 
 export const movingQuery = fields({
   ...writeFields,
@@ -85,6 +84,7 @@ export const ringOperations = {
           publishedVersion: z.int().nullable(),
           mode,
           routes: z.array(z.string()),
+          keyless: z.array(z.string()),
           shardCount: z.int(),
           down: z.int(),
           failing: z.int(),

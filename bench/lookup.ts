@@ -1,6 +1,7 @@
 import type { Cell } from "./lookup/cell.ts";
 import { KEYS, type KeyKind } from "./lookup/keys.ts";
 import { inNode, RUNTIMES, type Runtime } from "./lookup/runtimes.ts";
+import { printTable } from "./support/figures.ts";
 
 type Contender = Cell["contender"];
 
@@ -16,13 +17,13 @@ const FEATURES: Contender[] = [
 ];
 const PLACEMENTS: Contender[] = ["as nginx", "as libketama", "as hashring"];
 
-const row = (...cells: unknown[]): void => console.log(`| ${cells.join(" | ")} |`);
+type Row = (string | number)[];
+
 const times = (ratio: number): string => `${ratio.toFixed(2)}x`;
 
-function heading(title: string, ...columns: string[]): void {
-  console.log(`\n${title}\n`);
-  row(...columns);
-  row(...columns.map(() => "---"));
+function print(title: string, head: string[], rows: Row[]): void {
+  console.log(`${title}\n`);
+  printTable(head, rows);
 }
 
 async function timeEach(
@@ -36,45 +37,60 @@ async function timeEach(
   return results;
 }
 
-async function againstPeers(run: Runtime, keys: KeyKind, shards: number): Promise<number> {
-  const [ours = 0, ...peers] = await timeEach(run, ["Ringway", ...PEERS], keys, shards);
-  const lead = Math.min(...peers) / ours;
-  row(keys, shards, ...[ours, ...peers].map(Math.round), times(lead));
-  return lead;
+async function againstPeers(runtime: string, run: Runtime): Promise<void> {
+  const rows: Row[] = [];
+  const lead = async (keys: KeyKind, shards: number): Promise<number> => {
+    const [ours = 0, ...peers] = await timeEach(run, ["Ringway", ...PEERS], keys, shards);
+    const ratio = Math.min(...peers) / ours;
+    rows.push([keys, shards, ...[ours, ...peers].map(Math.round), times(ratio)]);
+    return ratio;
+  };
+  let product = 1;
+  for (const keys of USUAL_KEYS) for (const shards of FLEETS) product *= await lead(keys, shards);
+  rows.push([
+    "Geometric mean of the above",
+    "",
+    "",
+    ...PEERS.map(() => ""),
+    times(product ** (1 / rows.length)),
+  ]);
+  for (const keys of OTHER_KEYS) await lead(keys, 10);
+  print(
+    `Key to shard in ${runtime}, ns`,
+    ["Keys", "Shards", "Ringway", ...PEERS, "Fastest peer ÷ Ringway"],
+    rows,
+  );
+}
+
+async function features(runtime: string, run: Runtime): Promise<void> {
+  const rows: Row[] = [];
+  for (const keys of USUAL_KEYS.slice(0, 2)) {
+    const [plain = 0, ...rest] = await timeEach(run, ["Ringway", ...FEATURES], keys, 100);
+    rows.push([keys, Math.round(plain), ...rest.map((ns) => `${Math.round(ns)} (${times(ns / plain)})`)]);
+  }
+  print(`Features in ${runtime} at 100 shards, ns (÷ plain)`, ["Keys", "Plain", ...FEATURES], rows);
+}
+
+async function placements(runtime: string, run: Runtime): Promise<void> {
+  const rows: Row[] = [];
+  for (const shards of FLEETS) {
+    const [peer = 0, ...rest] = await timeEach(run, ["hashring", ...PLACEMENTS], "UUID", shards);
+    rows.push([shards, Math.round(peer), ...rest.map((ns) => `${Math.round(ns)} (${times(peer / ns)})`)]);
+  }
+  print(`Placements in ${runtime} on UUIDs, ns (hashring ÷ it)`, ["Shards", "hashring", ...PLACEMENTS], rows);
+}
+
+async function allocation(): Promise<void> {
+  const rows: Row[] = [];
+  for (const keys of USUAL_KEYS) {
+    rows.push([keys, Math.round(await inNode({ contender: "Ringway", keys, shards: 1000 }, "allocation"))]);
+  }
+  print("Heap bytes a lookup, in Node", ["Keys", "Ringway"], rows);
 }
 
 export default async function lookup(): Promise<void> {
   for (const [runtime, run] of Object.entries(RUNTIMES)) {
-    heading(
-      `Key to shard in ${runtime}, ns`,
-      "Keys",
-      "Shards",
-      "Ringway",
-      ...PEERS,
-      "Fastest peer ÷ Ringway",
-    );
-    let product = 1;
-    for (const keys of USUAL_KEYS)
-      for (const shards of FLEETS) product *= await againstPeers(run, keys, shards);
-    const mean = product ** (1 / (USUAL_KEYS.length * FLEETS.length));
-    row("Geometric mean of the above", "", "", ...PEERS.map(() => ""), times(mean));
-    for (const keys of OTHER_KEYS) await againstPeers(run, keys, 10);
-
-    heading(`Features in ${runtime} at 100 shards, ns (÷ plain)`, "Keys", "Plain", ...FEATURES);
-    for (const keys of USUAL_KEYS.slice(0, 2)) {
-      const [plain = 0, ...rest] = await timeEach(run, ["Ringway", ...FEATURES], keys, 100);
-      row(keys, Math.round(plain), ...rest.map((ns) => `${Math.round(ns)} (${times(ns / plain)})`));
-    }
-
-    heading(`Placements in ${runtime} on UUIDs, ns (hashring ÷ it)`, "Shards", "hashring", ...PLACEMENTS);
-    for (const shards of FLEETS) {
-      const [peer = 0, ...rest] = await timeEach(run, ["hashring", ...PLACEMENTS], "UUID", shards);
-      row(shards, Math.round(peer), ...rest.map((ns) => `${Math.round(ns)} (${times(peer / ns)})`));
-    }
+    for (const section of [againstPeers, features, placements]) await section(runtime, run);
   }
-
-  heading("Heap bytes a lookup, in Node", "Keys", "Ringway");
-  for (const keys of USUAL_KEYS) {
-    row(keys, (await inNode({ contender: "Ringway", keys, shards: 1000 }, "allocation")).toFixed(1));
-  }
+  await allocation();
 }

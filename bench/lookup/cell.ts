@@ -4,6 +4,7 @@ import ConsistentHash from "consistent-hash";
 import HashRing from "hashring";
 import { buildRing } from "../../ring/build/ring.ts";
 import { hasher } from "../../ring/hash/index.ts";
+import { median } from "../support/figures.ts";
 import { KEYS, type KeyKind } from "./keys.ts";
 
 const KEY_COUNT = 65_536;
@@ -92,7 +93,7 @@ export function allocation(cell: Cell): number {
     pass(find, some, "");
     return process.memoryUsage().heapUsed - before;
   });
-  return grown.sort((a, b) => a - b)[grown.length >> 1]! / some.length;
+  return median(grown) / some.length;
 }
 
 /** Nanoseconds a lookup, in the best batch. */

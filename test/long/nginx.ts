@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
+import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -40,6 +40,13 @@ function configFor(addresses: string[], socket: string): string {
       proxy_http_version 1.1; proxy_set_header Connection "";
       set_real_ip_from unix:; real_ip_header CF-Connecting-IP;
       ${sites.join("\n")} }`;
+}
+
+/** Node's parser rejects a URL that is not ASCII, and nginx passes those on, so they get the same answer. */
+function shardServer(name: string): Server {
+  return createServer((_, response) => response.end(name)).on("clientError", (_, socket) =>
+    socket.end(`HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: ${name.length}\r\n\r\n${name}`),
+  );
 }
 
 async function answer(
@@ -80,7 +87,7 @@ async function compare(phase: string, nginx: Pool, ringway: Pool): Promise<boole
   return counts.different === 0 && counts.same > 0;
 }
 
-const shards = SERVER_PARAMETERS.map((_, i) => createServer((_, response) => response.end(`shard ${i}`)));
+const shards = SERVER_PARAMETERS.map((_, i) => shardServer(`shard ${i}`));
 const prefix = mkdtempSync(join(tmpdir(), "ringway-nginx-"));
 const [config, socket] = [join(prefix, "nginx.conf"), join(prefix, "nginx.sock")];
 for (const shard of shards) await once(shard.listen(0, "127.0.0.1"), "listening");

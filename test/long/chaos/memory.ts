@@ -1,0 +1,79 @@
+import { on, once } from "node:events";
+import { Miniflare } from "miniflare";
+import { WebSocket } from "ws";
+import { Load } from "../../../bench/request/load.ts";
+import { CONTROL_CONFIG, ROUTER_CONFIG, workerOptions } from "../../../cli/dev/workers.ts";
+import { createClient } from "../../../control-plane/client/index.ts";
+import { startShards } from "../../support/shards.ts";
+import { TOKEN, until } from "../../support/stack.ts";
+import type { Figure } from "./load.ts";
+
+const ROUNDS = 10;
+const ROUND_REQUESTS = 100_000;
+/** Under a byte a request, so that nothing can be kept for each key. */
+const GROWTH_BYTES_MAX = 512 * 1024;
+
+/** What survives a full collection, which taking a heap snapshot forces. */
+async function liveBytes(inspector: URL) {
+  const socket = new WebSocket(inspector, { origin: "http://localhost" });
+  await once(socket, "open");
+  socket.send(JSON.stringify({ id: 1, method: "HeapProfiler.takeHeapSnapshot" }));
+  let json = "";
+  for await (const [data] of on(socket, "message")) {
+    const { id, params } = JSON.parse(data);
+    if (id === 1) break;
+    json += params?.chunk ?? "";
+  }
+  socket.close();
+  const { snapshot, nodes } = JSON.parse(json);
+  const fields: string[] = snapshot.meta.node_fields;
+  let bytes = 0;
+  for (let i = fields.indexOf("self_size"); i < nodes.length; i += fields.length) bytes += nodes[i];
+  return bytes;
+}
+
+export async function sendDistinctKeys(): Promise<Figure[]> {
+  const shards = await startShards([..."abcdefghij"], (_, response) => response.end("ok"));
+  const local = { RINGWAY_LOCAL: "true" };
+  const router = await workerOptions(ROUTER_CONFIG, local);
+  const control = await workerOptions(CONTROL_CONFIG, { ...local, RINGWAY_TOKEN: TOKEN });
+  const miniflare = new Miniflare({
+    cf: false,
+    host: "127.0.0.1",
+    inspectorPort: 0,
+    workers: [router, control],
+  });
+  try {
+    const client = createClient({
+      url: (await miniflare.unsafeGetDirectURL(control.name)).href,
+      token: TOKEN,
+    });
+    const body = { mode: "cache" as const, shards: shards.map(({ spec }) => spec) };
+    await client.call("PUT /v1/rings/{ring}", { params: { ring: "r" }, body });
+    const url = await miniflare.unsafeGetDirectURL(router.name);
+    await until("the router serves", async () => (await fetch(url, { method: "HEAD" })).ok);
+    const inspector = new URL(`/core:user:${router.name}`, await miniflare.getInspectorURL());
+
+    const sizes: number[] = [];
+    for (let round = 0; round < ROUNDS; round++) {
+      const load = new Load(
+        url,
+        (count) => `GET /key-${round}-${count} HTTP/1.1\r\nHost: example.com\r\n\r\n`,
+      );
+      await load.send(ROUND_REQUESTS).finally(() => load.close());
+      for (const shard of shards) shard.requests.length = 0;
+      sizes.push(await liveBytes(inspector));
+    }
+    const kib = (bytes: number) => `${Math.round(bytes / 1024).toLocaleString("en")} KiB`;
+    return [
+      {
+        what: `${(ROUNDS * ROUND_REQUESTS).toLocaleString("en")} distinct keys: the isolate's live heap`,
+        measured: `${kib(sizes[0]!)} after the first tenth, ${kib(sizes.at(-1)!)} at the end`,
+        target: `Grows by under ${kib(GROWTH_BYTES_MAX)}`,
+        isMet: Math.max(...sizes) - sizes[0]! < GROWTH_BYTES_MAX,
+      },
+    ];
+  } finally {
+    await Promise.all([miniflare.dispose(), ...shards.map((shard) => shard.stop())]);
+  }
+}

@@ -1,4 +1,5 @@
 import { Hono } from "hono";
+import { REPORT_PATH } from "../ring/report.ts";
 import { authenticate } from "./access/tokens.ts";
 import { serve } from "./api/serve.ts";
 import { leasesJob } from "./change/leases.ts";
@@ -18,7 +19,7 @@ for (const name of Object.keys(operations) as CallName[]) {
   app.on(method, path.replace(/\{(\w+)\}/g, ":$1"), (c) => serve(c.env, name, c.req.raw, c.req.param()));
 }
 // Routers reach this through their binding. The public Worker passes on only what is under /v1.
-app.post("/report", (c) => receiveReport(c.env, c.req.raw));
+app.post(REPORT_PATH, (c) => receiveReport(c.env, c.req.raw));
 app.all("*", async (c) => {
   await authenticate(c.env, c.req.raw);
   throw new Problem(

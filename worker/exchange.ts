@@ -1,6 +1,7 @@
 import type { Address } from "../ring/address.ts";
 import type { KeyedRequest } from "../ring/key/index.ts";
 import { isRead } from "../ring/quorum.ts";
+import { FIRST, KEY_MISSING, WRITE } from "../ring/report.ts";
 import { Upload } from "./body/upload.ts";
 import type { Isolate, RingMemory } from "./isolate.ts";
 import { type Context, localIpOf, type RouterEnv } from "./platform.ts";
@@ -40,7 +41,7 @@ export class Exchange implements KeyedRequest {
     this.upload = Upload.of(request, isolate.buffers);
     this.memory = isolate.memoryOf(ring.view.name);
     this.mayUseEdgeCache = ring.rules.edgeCache;
-    this.#weight = isolate.sampler?.weigh(ring.view.name, now) ?? 0;
+    this.#weight = isolate.sampler.weigh(ring.view.name, now);
   }
 
   get localIp(): string | undefined {
@@ -71,21 +72,11 @@ export class Exchange implements KeyedRequest {
 
   record(shard: string | undefined, status: number, latencyMs: number): void {
     if (!this.isSampled) return;
-    const { name, version, table } = this.ring.view;
-    const sample = {
-      ring: name,
-      version,
-      weight: this.#weight,
-      isFirst: this.#samples++ === 0,
-      isKeyMissing: this.isKeyMissing,
-      isPinned: this.isPinned,
-      hash: this.key ? this.hash >>> 0 : undefined,
-      slot: this.key ? this.slot : undefined,
-      slotBits: table.slotBits,
-      shard,
-      status,
-      latencyMs,
-    };
-    this.isolate.sampler?.record(sample, this.env, this.context);
+    const { name, version } = this.ring.view;
+    const hash = this.key ? this.hash >>> 0 : null;
+    const marks =
+      (this.#samples++ === 0 ? FIRST : 0) | (this.isKeyMissing ? KEY_MISSING : 0) | (this.isRead ? 0 : WRITE);
+    const call = [name, version, shard ?? null, hash, marks, status, latencyMs, this.#weight] as const;
+    this.isolate.sampler.record(call, this.env, this.context);
   }
 }

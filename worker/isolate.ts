@@ -3,8 +3,8 @@ import { BufferSpace } from "./body/space.ts";
 import { Ejections } from "./ejections.ts";
 import type { Platform } from "./platform.ts";
 import { HedgeDelay } from "./replicas/hedge-delay.ts";
+import { Sampler } from "./report/index.ts";
 import { RetryBudget } from "./retry-budget.ts";
-import type { Sampler } from "./sample.ts";
 import { Snapshots } from "./snapshots.ts";
 
 /** What an isolate has learnt about a ring, whatever its version. */
@@ -16,17 +16,17 @@ export interface RingMemory {
 /** Everything that outlives a request. */
 export class Isolate {
   readonly platform: Platform;
-  readonly sampler: Sampler | undefined;
+  readonly sampler: Sampler;
   readonly snapshots: Snapshots;
   readonly ejections: Ejections;
   readonly buffers: BufferSpace;
   readonly stamps: Stamps;
   readonly #rings = new Map<string, RingMemory>();
 
-  constructor(platform: Platform, sampler?: Sampler) {
+  constructor(platform: Platform) {
     this.platform = platform;
-    this.sampler = sampler;
     this.snapshots = new Snapshots(platform);
+    this.sampler = new Sampler(platform, this.snapshots);
     this.ejections = new Ejections(platform);
     this.buffers = new BufferSpace(platform);
     this.stamps = new Stamps(platform);

@@ -9,10 +9,17 @@ export interface SnapshotStore {
   get(key: string, options: { type: "arrayBuffer"; cacheTtl: number }): Promise<ArrayBuffer | null>;
 }
 
+export interface Analytics {
+  writeDataPoint(point: { indexes: string[]; blobs: string[]; doubles: number[] }): void;
+}
+
 /** The router's bindings. A shard's `binding` names one more. */
 export interface RouterEnv extends LocalEnv {
   readonly RINGWAY_KV: SnapshotStore;
   readonly RINGWAY_SECRET?: string;
+  /** Where traffic reports go. Routing needs neither. */
+  readonly RINGWAY_CONTROL?: { getByName(name: string): Fetcher };
+  readonly RINGWAY_ANALYTICS?: Analytics;
 }
 
 /** A local router listens on loopback alone. */

@@ -26,6 +26,7 @@ export interface ListedRing {
 export class Snapshots {
   /** Absent until the first snapshot has been read. */
   routes: Routes<ListedRing> | undefined;
+  reportGapMs = 0;
   readonly #platform: Platform;
   #version = -Infinity;
   #hasCorruptRing = false;
@@ -104,7 +105,7 @@ export class Snapshots {
       cacheTtl: KV_CACHE_SECONDS,
     });
     if (!buffer || !this.#wants(snapshotVersion(buffer))) return;
-    const { version, rings } = await openSnapshot(buffer);
+    const { version, reportGapMs, rings } = await openSnapshot(buffer);
     const listed = rings.map((entry): ListedRing => ({ entry, ring: undefined }));
     const routes = new Routes(
       listed.flatMap((ring) => ring.entry.routes.map((route) => [route, ring] as const)),
@@ -114,6 +115,7 @@ export class Snapshots {
     // Another read may have finished meanwhile.
     if (!this.#wants(version)) return;
     this.routes = routes;
+    this.reportGapMs = reportGapMs;
     this.#version = version;
     this.#hasCorruptRing = false;
   }

@@ -5,15 +5,20 @@ import { memoized } from "../../ring/build/memoized.ts";
 import { sharesOf } from "../../ring/build/moves.ts";
 import { keyMoves } from "../../ring/build/plan.ts";
 import { leaseExpiries } from "../change/leases.ts";
-import type { handoff, statusOperations } from "../contract/status.ts";
-import { handoffStatus } from "../handoff/index.ts";
+import type { Frozen } from "../contract/operation.ts";
+import type { handoff, status, statusOperations } from "../contract/status.ts";
+import { handoffStatus, kitErrors } from "../handoff/index.ts";
+import { healthView } from "../health/index.ts";
 import type { Plane } from "../plane.ts";
 import { publishedVersion, publishing } from "../publish/publisher.ts";
 import { hasAutoHandoff, type RingState } from "../state/ring-state.ts";
+import { iso } from "../time.ts";
+import { bookOf } from "../traffic/book.ts";
+import { loadView } from "../traffic/load.ts";
 import type { Handlers } from "./call.ts";
 import { pinMoveViews } from "./reads.ts";
 
-const iso = (time: number): string => new Date(time).toISOString();
+export type Status = Frozen<z.infer<typeof status>>;
 
 const shares = memoized((layout: Layout) => ({
   held: sharesOf(layout).copies,
@@ -48,25 +53,31 @@ function handoffOf(plane: Plane, ring: RingState): z.infer<typeof handoff> | nul
   };
 }
 
-export const statusHandlers: Handlers<keyof typeof statusOperations> = {
-  "GET /v1/rings/{ring}/status": ({ plane, params }) => {
-    const ring = plane.rings.require(params.ring);
-    const { held, fair } = shares(ring.layout);
-    const expiries = leaseExpiries(plane, ring);
-    return {
-      ring: ring.name,
-      mode: ring.layout.spec.mode,
-      version: ring.version,
-      publishedVersion: publishedVersion(plane, ring.name),
-      publishing: publishing(plane),
-      handoff: handoffOf(plane, ring),
-      pinMoves: pinMoveViews(ring),
-      healthChecks: null,
-      traffic: null,
-      load: null,
-      spread: ring.layout.spread,
-      rebalanced: ring.layout.tuning !== undefined,
-      shards: ring.layout.spec.shards.map(({ id, url, weight, zone, down = false }, i) => ({
+export function statusOf(plane: Plane, ring: RingState): Status {
+  const { layout } = ring;
+  const { held, fair } = shares(layout);
+  const expiries = leaseExpiries(plane, ring);
+  const health = healthView(plane, ring.name);
+  const seen = bookOf(plane).of(ring.name);
+  const traffic = seen.figures?.view(plane.now());
+  const load = loadView(seen.known(ring), layout, plane.now());
+  return {
+    ring: ring.name,
+    mode: layout.spec.mode,
+    version: ring.version,
+    publishedVersion: publishedVersion(plane, ring.name),
+    publishing: publishing(plane),
+    handoff: handoffOf(plane, ring),
+    pinMoves: pinMoveViews(ring),
+    kitErrors: kitErrors(plane, ring),
+    healthChecks: health.ring,
+    traffic: traffic?.ring ?? null,
+    load: load?.ring ?? null,
+    spread: layout.spread,
+    rebalanced: layout.tuning !== undefined,
+    shards: layout.spec.shards.map((shard, i) => {
+      const { id, url, weight, zone, down = false } = shard;
+      return {
         id,
         url,
         weight,
@@ -75,9 +86,14 @@ export const statusHandlers: Handlers<keyof typeof statusOperations> = {
         leaseExpiresAt: expiries.has(id) ? iso(expiries.get(id)!) : undefined,
         share: held[i]!,
         fairShare: fair[i]!,
-        health: "unknown",
-        avoided: ring.failing.includes(id),
-      })),
-    };
-  },
+        ...health.shard(shard),
+        traffic: traffic?.shard(id),
+        ...load?.shard(i),
+      };
+    }),
+  };
+}
+
+export const statusHandlers: Handlers<keyof typeof statusOperations> = {
+  "GET /v1/rings/{ring}/status": ({ plane, params }) => statusOf(plane, plane.rings.require(params.ring)),
 };

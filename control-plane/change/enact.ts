@@ -4,6 +4,7 @@ import type { Outcome } from "../contract/plan.ts";
 import { forgetHandoff } from "../handoff/index.ts";
 import type { Plane } from "../plane.ts";
 import { Problem } from "../problem.ts";
+import { forgetTraffic } from "../traffic/book.ts";
 import { checkDeployable, checkFits, checkRoutes, portNotes } from "./checks.ts";
 import type { Intent, Proposal } from "./proposal.ts";
 
@@ -55,6 +56,7 @@ export function enact(plane: Plane, proposal: Proposal, intent: Intent): Outcome
     if (after) return plane.rings.save(after, event);
     plane.rings.delete(ring, event);
     forgetHandoff(plane, ring);
+    forgetTraffic(plane, ring);
   });
   return { ...outcome, version };
 }

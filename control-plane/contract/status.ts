@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { autoProgress } from "./handoff.ts";
+import { autoProgress, shardError } from "./handoff.ts";
 import type { Operations } from "./operation.ts";
 import { pinMove, publishing } from "./rings.ts";
 import { load, rates, spreadKey, traffic } from "./traffic.ts";
@@ -36,6 +36,7 @@ export const status = z.object({
   publishing,
   handoff: handoff.nullable(),
   pinMoves: z.array(pinMove),
+  kitErrors: z.array(shardError).describe("Shards whose origin kit the control plane cannot get through to."),
   healthChecks: healthChecks.nullable().describe("Null unless the spec has health."),
   traffic: traffic.nullable().describe("Estimated from routers' samples. Null until one reports."),
   load: load.nullable().describe("Where requests fall, from routers and POST …/load."),
@@ -52,7 +53,7 @@ export const status = z.object({
       share: z.number().describe("Its fraction of all slot copies."),
       fairShare: z.number(),
       health: z.enum(["up", "failing", "unknown"]),
-      reason: z.string().optional().describe("Why it is failing or unknown, or what its last probe found."),
+      reason: z.string().describe("What its last probe found, or why it has had none."),
       avoided: z.boolean().describe("The snapshot marks it as failing."),
       traffic: rates.optional(),
       loadShare: z.number().optional().describe("Its fraction of the ring's load."),

@@ -35,6 +35,7 @@ interface PublisherState {
   readonly failures: number;
   readonly error?: string;
   readonly repairs: number;
+  readonly reportGapMs?: number;
   /** KV holds a later snapshot than any written from this state. */
   readonly foreign?: { readonly version: number };
 }
@@ -118,7 +119,11 @@ async function write(plane: Plane): Promise<void> {
   // From the clock, so that versions still rise after the state is restored or rewound.
   const version = Math.max(load(plane).written + 1, Math.floor(plane.now()));
   update(plane, { written: version, writtenAt: plane.now(), inDoubt: true });
-  const snapshot = await encodeSnapshot(version, await Promise.all(rings.map(encodedRing)));
+  const snapshot = await encodeSnapshot(
+    version,
+    await Promise.all(rings.map(encodedRing)),
+    load(plane).reportGapMs,
+  );
   await plane.env.RINGWAY_KV.put(SNAPSHOT_KEY, snapshot);
   update(plane, {
     published: { version, rings: covered },
@@ -181,6 +186,10 @@ export function supersede(plane: Plane, stored: Stored | undefined): void {
   const state = load(plane);
   const written = Math.max(state.written, state.foreign?.version ?? 0, stored?.version ?? 0);
   update(plane, { written, foreign: undefined, inDoubt: true });
+}
+
+export function publishReportGap(plane: Plane, reportGapMs: number): void {
+  update(plane, { reportGapMs, inDoubt: true });
 }
 
 export function publishing(plane: Plane): Publishing {

@@ -1,17 +1,18 @@
 import type { Handlers } from "../api/call.ts";
 import type { trafficOperations } from "../contract/traffic.ts";
-import type { Plane } from "../plane.ts";
+import { healthJobs } from "../health/index.ts";
 import type { Job } from "../scheduler.ts";
+import { paceJob, storeJob } from "./book.ts";
+import { reportLoad } from "./load.ts";
+import { metrics } from "./metrics.ts";
+import { rebalanceJob, rebalanceRing } from "./rebalance.ts";
 
-const unbuilt = (): Response => new Response(null, { status: 501 });
+export { receiveReport } from "./reports.ts";
 
 export const trafficHandlers: Handlers<keyof typeof trafficOperations> = {
-  "POST /v1/rings/{ring}/load": unbuilt,
-  "POST /v1/rings/{ring}/rebalance": unbuilt,
-  "GET /v1/metrics": unbuilt,
+  "POST /v1/rings/{ring}/load": reportLoad,
+  "POST /v1/rings/{ring}/rebalance": rebalanceRing,
+  "GET /v1/metrics": metrics,
 };
-export const trafficJobs: readonly Job[] = [];
 
-export async function receiveReport(_plane: Plane, _request: Request): Promise<Response> {
-  return unbuilt();
-}
+export const trafficJobs: readonly Job[] = [...healthJobs, storeJob, paceJob, rebalanceJob];

@@ -80,7 +80,11 @@ export async function encodeRing(publication: Publication): Promise<EncodedRing>
   };
 }
 
-export async function encodeSnapshot(version: number, rings: readonly EncodedRing[]): Promise<ArrayBuffer> {
+export async function encodeSnapshot(
+  version: number,
+  rings: readonly EncodedRing[],
+  reportGapMs = 0,
+): Promise<ArrayBuffer> {
   const directory = encoder.encode(JSON.stringify(rings.map(({ section: _, ...entry }) => entry)));
   const directoryEnd = format.HEADER_BYTES + directory.length;
   const head = new Uint8Array(format.padded(directoryEnd));
@@ -89,6 +93,7 @@ export async function encodeSnapshot(version: number, rings: readonly EncodedRin
   header.setUint32(format.FORMAT_AT, format.FORMAT, true);
   header.setFloat64(format.VERSION_AT, version, true);
   header.setUint32(format.DIRECTORY_BYTES_AT, directory.length, true);
+  header.setUint32(format.REPORT_GAP_AT, reportGapMs, true);
   head.set(directory, format.HEADER_BYTES);
   head.set(
     encoder.encode(await checksumOf(head.subarray(format.VERSION_AT, directoryEnd))),

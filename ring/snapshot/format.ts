@@ -11,7 +11,9 @@ export const CHECKSUM_AT = 8;
 export const CHECKSUM_DIGITS = 32;
 export const VERSION_AT = 40;
 export const DIRECTORY_BYTES_AT = 48;
-export const HEADER_BYTES = 52;
+/** The mean time in ms that a router should leave between reports, so that a new isolate knows it too. */
+export const REPORT_GAP_AT = 52;
+export const HEADER_BYTES = 56;
 
 export interface DirectoryEntry {
   readonly name: string;

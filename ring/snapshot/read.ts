@@ -15,6 +15,7 @@ export interface RingEntry extends format.DirectoryEntry {
 
 export interface Snapshot {
   readonly version: number;
+  readonly reportGapMs: number;
   readonly rings: readonly RingEntry[];
 }
 
@@ -69,7 +70,7 @@ export async function openSnapshot(buffer: ArrayBuffer): Promise<Snapshot> {
     return { ...entry, section: bytes.subarray(end - entry.bytes, end) };
   });
   if (end !== bytes.length) throw new SnapshotError("the snapshot has the wrong length");
-  return { version, rings };
+  return { version, reportGapMs: new DataView(buffer).getUint32(format.REPORT_GAP_AT, true), rings };
 }
 
 export async function openRing({ name, section, checksum }: RingEntry): Promise<RingView> {

@@ -58,7 +58,7 @@ async function findStrays(shard: Shard, { repair, cursor }: Order): Promise<Audi
       if (!shard.holds(record)) {
         findings.push({ problem: "misplaced", key: record.key, id: record.id });
         // What a handoff has copied elsewhere is out of date, and could bring a deleted record back.
-        const isLeftover = shard.ledger.tenureOf(record)?.successor !== undefined;
+        const isLeftover = Boolean(shard.ledger.tenureOf(record)?.holders.length);
         if (repair && isLeftover) await shard.storage.remove([positionOf(record)]);
         else if (repair) {
           strays.push({

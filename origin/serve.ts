@@ -89,7 +89,7 @@ export class Server {
             to === shard.id ? this.serve(copy, inSeat, handler) : forward(shard, copy, inSeat, tenure, to),
         })
       : runHere());
-    // With no shard named, the router credits the answer to the one that it called.
+    // With no shard named, the router takes this one answer for a quorum.
     const isFinal =
       response.status === 101 || (response.status === 421 && response.headers.has(MOVED_HEADER));
     return isFinal ? response : withMoved(response, movedHeader(tenure.version));

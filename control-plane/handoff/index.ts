@@ -86,7 +86,9 @@ export async function guardOnlyCopies(
 /** The ring was deleted or replaced from outside. If it lives on, its shards are asked what they hold. */
 export function forgetHandoff(plane: Plane, name: string): void {
   dropDriver(plane, name);
-  saveState(plane, name, undefined);
+  // A restored ring may be serving already, so it is not held back as a new one is.
+  const ring = plane.rings.get(name);
+  saveState(plane, name, ring && hasAutoHandoff(ring) ? blankState(false) : undefined);
 }
 
 export const handoffHandlers: Handlers<keyof typeof handoffOperations> = {

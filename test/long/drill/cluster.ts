@@ -1,0 +1,127 @@
+// The control plane, three routers and the shards, as separate processes.
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { Miniflare } from "miniflare";
+import { ROUTER_CONFIG, workerOptions } from "../../../cli/dev/workers.ts";
+import { SNAPSHOT_KEY } from "../../../ring/protocol.ts";
+import { startShard } from "../../support/shards.ts";
+import { startStack, until } from "../../support/stack.ts";
+import { RING_PATH, SECRET, STORE } from "../../support/store/admin.ts";
+import type { Send } from "../../support/store/history.ts";
+import { type ShardProcess, startShardProcess, type Watcher } from "./shard-process.ts";
+
+/** How late each router sees KV. */
+const LAGS_MS = [0, 5_000, 120_000];
+
+export type Cluster = Awaited<ReturnType<typeof startCluster>>;
+
+/** Runs `work` on a ring of the `members`, with the `spares` started too. */
+export async function withCluster<T>(
+  options: { members: string; spares?: string; rules?: object; main?: URL },
+  work: (cluster: Cluster) => Promise<T>,
+) {
+  const stops: (() => unknown)[] = [];
+  try {
+    return await work(await startCluster(options, stops));
+  } finally {
+    for (const stop of stops.reverse()) await stop();
+  }
+}
+
+async function startCluster(
+  { members, spares = "", rules, main }: Parameters<typeof withCluster>[0],
+  stops: (() => unknown)[],
+) {
+  const dir = await mkdtemp(join(tmpdir(), "ringway-drill-"));
+  stops.push(() => rm(dir, { recursive: true, force: true }));
+  const startControl = () => startStack({ secret: SECRET, stateDir: join(dir, "control") });
+  let control = await startControl();
+  let restarted = Promise.resolve();
+  stops.push(() => restarted.then(() => control.stop()));
+  const admin = async (method: string, path: string, body?: unknown) => {
+    await restarted;
+    return control.admin(method, RING_PATH + path, body);
+  };
+
+  const hooks = { watch: undefined as Watcher | undefined };
+  const shards: Record<string, ShardProcess> = {};
+  for (const id of members + spares) {
+    shards[id] = await startShardProcess(id, dir, async (...event) => hooks.watch?.(...event), main);
+    stops.push(shards[id].stop);
+  }
+  await admin("PUT", "", { ...STORE, shards: [...members].map((id) => shards[id]!.spec), ...rules });
+
+  const status = async () => (await admin("GET", "/status").catch(() => undefined))?.body;
+  const isPublished = async () => {
+    const now = await status();
+    return now && now.publishedVersion === now.version;
+  };
+  await until("the ring is published", isPublished);
+
+  const snapshots: { at: number; bytes: Buffer }[] = [];
+  const copyKv = async () => {
+    const value = await restarted
+      .then(async () => (await control.kv()).get(SNAPSHOT_KEY, "arrayBuffer"))
+      .catch(() => null);
+    if (value && !snapshots.at(-1)?.bytes.equals(Buffer.from(value)))
+      snapshots.push({ at: Date.now(), bytes: Buffer.from(value) });
+  };
+  await copyKv();
+  const poll = setInterval(copyKv, 500);
+  const kv = await startShard("kv", (request, response) => {
+    const seenUpTo = Date.now() - Number(request.url!.slice(1));
+    response.end((snapshots.findLast(({ at }) => at <= seenUpTo) ?? snapshots[0]!).bytes);
+  });
+  stops.push(() => clearInterval(poll), kv.stop);
+  const routers = await startRouters(kv.url, stops);
+
+  return {
+    shards,
+    /** Freshest first. */
+    routers,
+    hooks,
+    status,
+    client: () => control.client,
+    /** Resolves once the change is accepted. */
+    async change(method: string, path: string, body?: unknown) {
+      const answer = await admin(method, path, body);
+      if (answer.status >= 300) throw new Error(`${method} ${path}: ${JSON.stringify(answer.body)}`);
+      return answer.body;
+    },
+    async settled() {
+      const hasEnded = () => sleep(100).then(async () => (await status())?.handoff === null);
+      await until("the handoff has ended", hasEnded, 120_000).catch(async (error) => {
+        throw new Error(`${error.message}: ${JSON.stringify((await status())?.handoff)}`);
+      });
+    },
+    /** Resolves once it is dead. It comes back by itself. */
+    killControl() {
+      const killed = control.stop();
+      restarted = killed.then(async () => {
+        control = await startControl();
+      });
+      return killed;
+    },
+  };
+}
+
+async function startRouters(kvUrl: string, stops: (() => unknown)[]) {
+  const main = fileURLToPath(new URL("stale-router.ts", import.meta.url));
+  const workers = [];
+  for (const lagMs of LAGS_MS) {
+    const bindings = { RINGWAY_SECRET: SECRET, RINGWAY_REFRESH_MS: "250", SNAPSHOT_URL: `${kvUrl}/${lagMs}` };
+    const options = await workerOptions(ROUTER_CONFIG, bindings, 0, main);
+    workers.push({ ...options, name: `router-${lagMs}`, durableObjects: {} });
+  }
+  const runtime = new Miniflare({ host: "127.0.0.1", cf: false, workers });
+  stops.push(() => runtime.dispose());
+  const urls = await Promise.all(workers.map(({ name }) => runtime.unsafeGetDirectURL(name)));
+  return urls.map(
+    (url): Send =>
+      (path, init) =>
+        fetch(url.origin + path, init),
+  );
+}

@@ -7,6 +7,7 @@ import {
   assertBalanced,
   assertChangeKeepsPromises,
   assertHoldersApart,
+  checkRebalancedHistory,
   checkRoughHistory,
 } from "../support/placement/promises.ts";
 
@@ -17,6 +18,8 @@ export default async function soakPlacement(): Promise<void> {
   for (let seed = 0; seed < ROUGH_SEEDS; seed++)
     checkRoughHistory(seed, ROUGH_CHANGES, seed % 8 === 0 ? undefined : 12);
   console.log(`placement: ${ROUGH_SEEDS} rough histories of ${ROUGH_CHANGES} changes keep every promise`);
+  for (let seed = 0; seed < ROUGH_SEEDS; seed++) checkRebalancedHistory(seed, 12);
+  console.log(`placement: ${ROUGH_SEEDS} histories with rebalances stay valid`);
 
   for (const [zones, replicas] of [
     [0, 1],

@@ -9,9 +9,9 @@ const UNEVEN_BITS_MAX = 3;
 /** Shares that differ by less than this part of themselves differ by rounding alone. */
 export const EPSILON = 1e-9;
 
-export function sum(values: Iterable<number>): number {
+export function sum(values: ArrayLike<number>): number {
   let total = 0;
-  for (const value of values) total += value;
+  for (let i = 0; i < values.length; i++) total += values[i]!;
   return total;
 }
 

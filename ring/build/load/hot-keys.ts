@@ -1,4 +1,5 @@
 // Which keys to spread, and which to gather again.
+import type { Spec } from "../../spec.ts";
 import { slotOf } from "../../table.ts";
 import type { Ledger } from "./ledger.ts";
 
@@ -10,6 +11,11 @@ const COOL = 2 / 3;
 
 /** How far chance may have moved a measured load. */
 export type Noise = (requests: number) => number;
+
+/** A store's data is only on its holders, and a majority of a spread key's shards would be asked anyway. */
+export function canSpread({ mode, reads }: Spec): boolean {
+  return mode === "cache" && reads !== "majority";
+}
 
 /** Above 1, a key with this many requests is too hot for its owner. */
 function heatOf(ledger: Ledger, hash: number, requests: number, others: number, meanFair: number): number {

@@ -3,9 +3,10 @@ import { dequal } from "dequal/lite";
 import type { Spec } from "../../spec.ts";
 import { Draft } from "../balanced/draft.ts";
 import { placeBalanced } from "../balanced/index.ts";
+import { EPSILON } from "../balanced/shares.ts";
 import type { Layout } from "../layout.ts";
 import { SpecError } from "../spec-error.ts";
-import { gatherCooled, stranded, tooHot } from "./hot-keys.ts";
+import { canSpread, gatherCooled, stranded, tooHot } from "./hot-keys.ts";
 import { Ledger } from "./ledger.ts";
 import { floorsOf, relieve } from "./relieve.ts";
 import { type Load, resized, type Tally, totalOf } from "./sample.ts";
@@ -63,23 +64,26 @@ export function rebalance(layout: Layout, sample: Load, options: RebalanceOption
   const peakBefore = ledger.peak();
   const capacity = ledger.largestFair();
 
-  let after = layout;
-  if (capacity > 0 && spec.onUnpinned === "hash") {
-    const grain = load.variance / totalOf(load);
-    // To aim closer than one standard deviation would only fit the noise.
-    const aim = Math.max(AIM, 1 + Math.sqrt(grain / capacity));
-    evenOut(draft, ledger, spec, aim, grain, options);
-    const spread = spreadOf(ledger, spec);
-    if (draft.touched.length > 0 || !dequal(spread, layout.spread)) {
-      after = { ...layout, table: draft.toTable(), spread };
-      after = { ...after, tuning: tuningOf(draft, after, ledger, load, aim) };
-    }
-  }
-  const unfixable = ledger.slotKeys().filter(([, count]) => count * ledger.ownerPart > capacity);
-  return { layout: after, peakBefore, peakAfter: ledger.peak(), unfixable };
+  const unfixable = (): Tally[] =>
+    ledger.slotKeys().filter(([, count]) => count * ledger.ownerPart > capacity);
+  const unchanged = { layout, peakBefore, peakAfter: peakBefore, unfixable: unfixable() };
+  if (capacity === 0 || spec.onUnpinned === "reject") return unchanged;
+
+  const grain = load.variance / totalOf(load);
+  // To aim closer than one standard deviation would only fit the noise.
+  const aim = Math.max(AIM, 1 + Math.sqrt(grain / capacity));
+  const isEven = evenOut(draft, ledger, spec, aim, grain, options);
+  const peakAfter = ledger.peak();
+  const spread = spreadOf(ledger, spec);
+  if (draft.touched.length === 0 && dequal(spread, layout.spread)) return unchanged;
+  if (!isEven && peakAfter > peakBefore * (1 + EPSILON)) return unchanged;
+
+  const after = { ...layout, table: draft.toTable(), spread };
+  const tuning = tuningOf(draft, after, ledger, load, aim);
+  return { layout: { ...after, tuning }, peakBefore, peakAfter, unfixable: unfixable() };
 }
 
-/** `grain` is how many requests one observation stands for. */
+/** `grain` is how many requests one observation stands for. Returns whether no shard is left overloaded. */
 function evenOut(
   draft: Draft,
   ledger: Ledger,
@@ -87,7 +91,7 @@ function evenOut(
   aim: number,
   grain: number,
   options: RebalanceOptions,
-): void {
+): boolean {
   const { movedMax = 1, tolerated = AIM } = options;
   // A count is about Poisson. The second term covers its skew at small counts.
   const noise = (requests: number): number => DEVIATIONS * (Math.sqrt(requests * grain) + grain);
@@ -95,18 +99,20 @@ function evenOut(
   const movesLeft = (): number => Math.floor(movedMax * draft.slots) - draft.touched.length;
 
   gatherCooled(ledger, noise);
-  const canSpread = spec.mode === "cache" && spec.reads !== "majority";
-  const floors = canSpread ? ledger.fair.map((fair) => fair || Infinity) : floorsOf(ledger);
-  if (!floors.some((floor, shard) => ledger.carried[shard]! > limit(floor))) return;
+  const spreads = canSpread(spec);
+  const floors = spreads ? ledger.fair.map((fair) => fair || Infinity) : floorsOf(ledger);
+  const isEven = (): boolean => floors.every((floor, shard) => ledger.carried[shard]! <= limit(floor));
+  if (isEven()) return true;
 
-  if (canSpread) spreadKeys(ledger, tooHot(ledger, noise));
+  if (spreads) spreadKeys(ledger, tooHot(ledger, noise));
   relieve(draft, ledger, aim, movesLeft());
-  for (let round = 0; canSpread && round < STRANDED_ROUNDS_MAX && movesLeft() > 0; round++) {
+  for (let round = 0; spreads && round < STRANDED_ROUNDS_MAX && movesLeft() > 0; round++) {
     const keys = stranded(ledger, limit);
-    if (keys.length === 0) return;
+    if (keys.length === 0) break;
     spreadKeys(ledger, keys);
     relieve(draft, ledger, aim, movesLeft());
   }
+  return isEven();
 }
 
 /** Undoes every rebalance: slots by weight again, and no spread keys. Returns `layout` if it had none. */

@@ -75,8 +75,10 @@ export class Ledger {
   private addToSlot(slot: number, count: number): void {
     const { cells } = this.table;
     this.slots[slot]! += count;
-    for (let cell = slot; cell < cells.length; cell += this.slots.length) {
-      this.carried[cells[cell]!]! += count * (cell === slot ? this.ownerPart : this.holderPart);
+    this.carried[cells[slot]!]! += count * this.ownerPart;
+    if (this.holderPart === 0) return;
+    for (let cell = slot + this.slots.length; cell < cells.length; cell += this.slots.length) {
+      this.carried[cells[cell]!]! += count * this.holderPart;
     }
   }
 

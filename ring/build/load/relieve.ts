@@ -49,7 +49,7 @@ class Relief {
   private movesLeft: number;
   private goals: Float64Array;
   /** The shards that may take slots, the one with the most room last. */
-  private readonly receivers: number[];
+  private readonly receivers: Uint16Array;
 
   constructor(draft: Draft, ledger: Ledger, aim: number, movesMax: number) {
     this.draft = draft;
@@ -58,7 +58,7 @@ class Relief {
     this.capacity = ledger.largestFair();
     this.movesLeft = movesMax;
     this.goals = floorsOf(ledger).map((floor) => floor * aim);
-    this.receivers = [...ledger.fair.keys()]
+    this.receivers = Uint16Array.from(ledger.fair.keys())
       .filter((shard) => ledger.fair[shard]! > 0)
       .sort((a, b) => this.room(a) - this.room(b));
   }
@@ -173,16 +173,19 @@ class Relief {
 
   private carry(shard: number, load: number): void {
     const { receivers } = this;
-    receivers.splice(receivers.indexOf(shard, this.rankOf(shard)), 1);
+    const from = receivers.indexOf(shard, this.rankOf(shard, receivers.length));
+    receivers.copyWithin(from, from + 1);
     this.ledger.carried[shard]! += load;
-    receivers.splice(this.rankOf(shard), 0, shard);
+    const to = this.rankOf(shard, receivers.length - 1);
+    receivers.copyWithin(to + 1, to);
+    receivers[to] = shard;
   }
 
-  /** How many receivers have less room than `shard`. */
-  private rankOf(shard: number): number {
+  /** How many of the first `count` receivers have less room than `shard`. */
+  private rankOf(shard: number, count: number): number {
     const room = this.room(shard);
     let low = 0;
-    for (let high = this.receivers.length; low < high; ) {
+    for (let high = count; low < high; ) {
       const middle = (low + high) >> 1;
       if (this.room(this.receivers[middle]!) < room) low = middle + 1;
       else high = middle;

@@ -2,6 +2,7 @@ import { hasher } from "../../hash/index.ts";
 import { SLOT_BITS_MAX } from "../../limits.ts";
 import type { Rules } from "../../spec.ts";
 import { sum } from "../balanced/shares.ts";
+import { largest } from "./largest.ts";
 
 export const HEAVY_KEYS_MAX = 1024;
 
@@ -111,11 +112,5 @@ export function writeShareOf(load: Load): number {
 export function hotSlots(load: Load, limit: number): Tally[] {
   const totals = load.slots.slice();
   for (const [hash, count] of load.keys) totals[hash >>> (32 - load.slotBits)]! += count;
-  const hottest: Tally[] = [];
-  totals.forEach((count, slot) => {
-    if (limit === 0 || count <= (hottest[limit - 1]?.[1] ?? 0)) return;
-    hottest.splice(hottest.findLastIndex(([, other]) => other >= count) + 1, 0, [slot, count]);
-    hottest.splice(limit);
-  });
-  return hottest;
+  return largest(totals, limit, 0).map((slot) => [slot, totals[slot]!]);
 }

@@ -1,12 +1,16 @@
 // Which shards share a spread key. Each gets an equal part of it.
 import type { Spec, SpreadKey } from "../../spec.ts";
-import { sum } from "../balanced/shares.ts";
+import { slotOf } from "../../table.ts";
+import { EPSILON, sum } from "../balanced/shares.ts";
+import { largest } from "./largest.ts";
 import type { Ledger } from "./ledger.ts";
 
 /** Spread keys may fill this much of a shard. The more it is, the more of its slots the shard must give away. */
-const FILL = 0.7;
+const FILL = 0.6;
 /** A key keeps its shards while they are within this factor of what it needs. */
 const SLACK = 1.25;
+const FILL_STEP = 1.05;
+const FILL_MAX = 100;
 
 /** Shares each of `fresh` among just enough shards, and revises those spread keys whose shards no longer suit. */
 export function spreadKeys(ledger: Ledger, fresh: readonly number[]): void {
@@ -16,7 +20,7 @@ export function spreadKeys(ledger: Ledger, fresh: readonly number[]): void {
   const meanFair = ledger.meanFair();
   const fill = fillFor(ledger);
   const overfull = (shard: number, more = 0): boolean =>
-    fixed[shard]! + more > fair[shard]! * Math.min(1, fill * SLACK);
+    fair[shard] === 0 || fixed[shard]! + more > fair[shard]! * Math.min(1, fill * SLACK);
 
   for (const [hash, count] of ledger.keys) {
     const members = spread.get(hash);
@@ -25,12 +29,30 @@ export function spreadKeys(ledger: Ledger, fresh: readonly number[]): void {
     if (members.length > 1 && !tooMany && !members.some((shard) => overfull(shard))) continue;
 
     ledger.spreadKey(hash, []);
-    const size = shardsNeeded(ledger, count, fill);
-    const staying = new Set(members.filter((shard) => !overfull(shard, count / size)));
-    const chosen = bestShards(ledger, size, count / size, fill, staying);
+    const chosen = shardsFor(ledger, hash, count, fill, (part) =>
+      members.filter((shard) => !overfull(shard, part)),
+    );
     if (chosen.length > 1) ledger.spreadKey(hash, chosen);
     else ledger.gatherKey(hash);
   }
+}
+
+/** Allows shards to be fuller and fuller until the key fits. None, if it fits its owner first. */
+function shardsFor(
+  ledger: Ledger,
+  hash: number,
+  count: number,
+  fill: number,
+  staying: (part: number) => number[],
+): number[] {
+  const { table, fair, fixed, ownerPart } = ledger;
+  const owner = table.cells[slotOf(table, hash)]!;
+  for (let limit = fill; limit <= FILL_MAX; limit = Math.max(1, limit * FILL_STEP)) {
+    const size = shardsNeeded(ledger, count, limit);
+    if (size > 0) return bestShards(ledger, size, count / size, limit, staying(count / size));
+    if (limit >= 1 && fixed[owner]! + count * ownerPart <= fair[owner]! * limit) break;
+  }
+  return [];
 }
 
 /** When the spread keys are most of the load, they must be packed more tightly. */
@@ -39,45 +61,41 @@ function fillFor({ fair, keys, spread }: Ledger): number {
   return Math.min(1, Math.max(FILL, (spreadLoad / sum(fair)) * SLACK ** 2));
 }
 
-/** The fewest shards with room for equal parts; failing that, the number that can take the most. */
+/** The fewest shards that have room for equal parts, or 0. */
 function shardsNeeded({ fair, fixed, ownerPart }: Ledger, count: number, fill: number): number {
-  const fewest = Math.floor(1 / ownerPart) + 1;
-  const capacities = (limit: number): Float64Array =>
-    fair
-      .map((share, shard) => share * limit - fixed[shard]!)
-      .filter((_, shard) => fair[shard]! > 0)
-      .sort()
-      .reverse()
-      .map((room, i) => (i + 1 >= fewest ? room * (i + 1) : -Infinity));
-  for (const limit of [fill, 1]) {
-    const enough = capacities(limit).findIndex((capacity) => capacity >= count);
-    if (enough !== -1) return enough + 1;
+  /** By a number of parts: how many shards have room for one of that many, and not of fewer. */
+  const fitting = new Int32Array(fair.length + 1);
+  for (let shard = 0; shard < fair.length; shard++) {
+    const room = fair[shard]! * fill - fixed[shard]!;
+    if (room > 0 && count < room * fair.length) fitting[Math.ceil(count / room)]!++;
   }
-  const atFull = capacities(1);
-  return atFull.lastIndexOf(atFull.reduce((a, b) => Math.max(a, b))) + 1;
+  for (let parts = 0, shards = 0; parts < fitting.length; parts++) {
+    shards += fitting[parts]!;
+    // To fewer shards than already share it as its holders, spreading would do no good.
+    if (parts * ownerPart > 1 + EPSILON && shards >= parts) return parts;
+  }
+  return 0;
 }
 
-/** Those that have the key already; then the least loaded that a part fits into; then the least full. */
+/** Those that have the key already, then the least loaded that a part fits into. */
 function bestShards(
   ledger: Ledger,
   size: number,
   part: number,
   fill: number,
-  staying: ReadonlySet<number>,
+  staying: readonly number[],
 ): number[] {
   const { fair, fixed, carried } = ledger;
   const tier = 4 * sum(fair);
-  const scores = fair.map((share, shard) => {
-    if (share === 0) return -Infinity;
-    if (staying.has(shard)) return 2 * tier + share - carried[shard]!;
-    return fixed[shard]! + part <= share * fill ? tier + share - carried[shard]! : share - fixed[shard]!;
-  });
-  const lowest = scores.toSorted().at(-size)!;
-  return [...fair.keys()]
-    .filter((shard) => scores[shard]! >= lowest)
-    .sort((a, b) => scores[b]! - scores[a]!)
-    .slice(0, size)
-    .sort((a, b) => a - b);
+  const scores = new Float64Array(fair.length).fill(-Infinity);
+  for (let shard = 0; shard < fair.length; shard++) {
+    const share = fair[shard]!;
+    if (share === 0) continue;
+    scores[shard] =
+      fixed[shard]! + part <= share * fill ? tier + share - carried[shard]! : share - fixed[shard]!;
+  }
+  for (const shard of staying) scores[shard] = 2 * tier + fair[shard]! - carried[shard]!;
+  return largest(scores, size, -Infinity).sort((a, b) => a - b);
 }
 
 export function spreadOf({ spread }: Ledger, { shards }: Spec): SpreadKey[] {

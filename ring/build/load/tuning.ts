@@ -4,13 +4,14 @@ import type { Draft } from "../balanced/draft.ts";
 import { sum } from "../balanced/shares.ts";
 import { dueOf } from "../balanced/targets.ts";
 import type { Layout, Placed } from "../layout.ts";
+import { canSpread, tooHot } from "./hot-keys.ts";
 import { Ledger } from "./ledger.ts";
 import { floorsOf, relieve } from "./relieve.ts";
 import { HEAVY_KEYS_MAX, hotSlots, type Load, type Tally, totalOf, writeShareOf } from "./sample.ts";
 import { spreadKeys, spreadOf } from "./spread.ts";
 
-/** A key with this many times the mean slot's load, or a slot with twice that, is remembered by itself. */
-const HEAVY_SLOTS = 4;
+/** A key heavier than the mean slot, or a slot this many times as heavy, is remembered by itself. */
+const HEAVY_SLOT = 3;
 /** How far a change of shards may push the peak past what the rebalance reached. */
 const DRIFT = 0.01;
 
@@ -19,6 +20,8 @@ export interface Tuning {
   readonly shards: readonly TunedShard[];
   /** By key hash. A heavy slot whose keys are unknown is listed by its first hash. */
   readonly heavy: readonly Tally[];
+  /** How many of `heavy`, from the first, a later change may spread. None, if the rebalance spread none. */
+  readonly spreadable: number;
   readonly writeShare: number;
   /** The most that any shard carried over the least it could. */
   readonly peak: number;
@@ -45,17 +48,19 @@ function brief(value: number): number {
 export function tuningOf(draft: Draft, layout: Layout, ledger: Ledger, load: Load, aim: number): Tuning {
   const { slots, slotBits } = draft;
   const total = totalOf(load);
-  const threshold = (HEAVY_SLOTS * total) / slots;
-  const heavy = load.keys.filter(([, count]) => count > threshold);
+  const meanSlot = total / slots;
+  const heavy = load.keys.filter(([, count]) => count > meanSlot);
+  const spreadable = layout.spread.length > 0 ? heavy.length : 0;
   const light = load.slots.slice();
   for (const [hash, count] of load.keys.slice(heavy.length)) light[hash >>> (32 - slotBits)]! += count;
   for (const [slot, count] of hotSlots({ ...load, slots: light, keys: [] }, HEAVY_KEYS_MAX - heavy.length)) {
-    if (count <= 2 * threshold) break;
+    if (count <= HEAVY_SLOT * meanSlot) break;
     heavy.push([slot * 2 ** (32 - slotBits), count]);
     light[slot] = 0;
   }
   const summary = {
     heavy: heavy.map(([hash, count]): Tally => [hash, brief(count / total)]),
+    spreadable,
     writeShare: brief(writeShareOf(load)),
     peak: brief(floorsOf(ledger).reduce((most, floor, i) => Math.max(most, ledger.carried[i]! / floor), aim)),
   };
@@ -84,7 +89,13 @@ export function keepTuning(draft: Draft, spec: Spec, previous: Layout, tuning: T
   });
 
   if (draft.touched.length > 0) {
-    spreadKeys(ledger, []);
+    const known = new Set(
+      tuning.heavy.slice(0, canSpread(spec) ? tuning.spreadable : 0).map(([hash]) => hash),
+    );
+    spreadKeys(
+      ledger,
+      tooHot(ledger, () => 0).filter((hash) => known.has(hash)),
+    );
     // A shard that inherits one hot slot may have to give up nearly all of its own.
     relieve(draft, ledger, tuning.peak + DRIFT, draft.touched.length + (2 * slots) / spec.shards.length);
   }

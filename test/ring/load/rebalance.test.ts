@@ -4,7 +4,11 @@ import { hasher } from "../../../ring/hash/index.ts";
 import { planChange } from "../../../ring/index.ts";
 import { fleet, ringOf } from "../../support/placement/fleets.ts";
 import { sharesById } from "../../support/placement/measure.ts";
-import { assertBalanced, assertHoldersApart } from "../../support/placement/promises.ts";
+import {
+  assertBalanced,
+  assertHoldersApart,
+  checkRebalancedHistory,
+} from "../../support/placement/promises.ts";
 import { Traffic } from "../../support/placement/traffic.ts";
 
 const { AUTOMATIC, emptyLoad, evenSlots, faded, rebalance, reportOfKeys, shardLoads, withReports } = loads;
@@ -84,6 +88,23 @@ describe("skewed traffic", () => {
       expect(planChange(ring, next).moved).toBeLessThan(5 / SHARDS);
       ring = next;
     }
+  });
+
+  test("a spread key that loses all but one of its shards is given others", () => {
+    const leaving = tuned.spread[0].shards.slice(1);
+    const ring = ringOf(
+      fleet(SHARDS).filter(({ id }) => !leaving.includes(id)),
+      {},
+      tuned,
+    );
+    expect(traffic.peak(ring, REQUESTS)).toBeLessThanOrEqual(1.1);
+  });
+
+  // Half of the slots move, and the summary knows the light ones only on average.
+  test("twice the shards at once spread more keys, and stay nearly even", () => {
+    const ring = ringOf(fleet(2 * SHARDS), {}, tuned);
+    expect(ring.spread.length).toBeGreaterThan(tuned.spread.length);
+    expect(traffic.peak(ring, 2 * REQUESTS)).toBeLessThanOrEqual(1.15);
   });
 
   test("a store ring never has spread keys, even if it was a cache", () => {
@@ -178,4 +199,8 @@ test("other placements are refused by name", () => {
   const ring = ringOf(fleet(3), { placement: "rendezvous" });
   expect(() => rebalance(ring, emptyLoad(12))).toThrow(/rendezvous/);
   expect(() => evenSlots(ring)).toThrow(/rendezvous/);
+});
+
+test.each([1, 2, 3, 4, 5, 6])("rebalances between rough changes leave a valid ring (seed %i)", (seed) => {
+  checkRebalancedHistory(seed, 8);
 });

@@ -2,10 +2,12 @@
 import assert from "node:assert/strict";
 import { fairShares } from "../../../ring/build/balanced/index.ts";
 import type { Layout } from "../../../ring/build/layout.ts";
+import { evenSlots, rebalance } from "../../../ring/build/load/index.ts";
 import { movesBetween, sharesOf } from "../../../ring/build/moves.ts";
 import { holdersOf } from "../../../ring/table.ts";
-import { roughHistory } from "./fleets.ts";
+import { ringOf, roughHistory } from "./fleets.ts";
 import { movement } from "./measure.ts";
+import { Traffic } from "./traffic.ts";
 
 const ROUNDING = 1e-6;
 
@@ -98,4 +100,41 @@ export function checkRoughHistory(seed: number, changes: number, slotBits?: numb
   } catch (cause) {
     throw new Error(`seed ${seed}, change ${change}: ${(cause as Error).message}`, { cause });
   }
+}
+
+/** Follows a rough history with a ring that is rebalanced after every second change. */
+export function checkRebalancedHistory(seed: number, changes: number): void {
+  const traffic = new Traffic(`keys ${seed}`, 2000, [0.6, 1, 1.5, 3][seed % 4]!);
+  let layout: Layout | undefined;
+  for (const [change, { spec }] of [...roughHistory(seed, changes, 12)].entries()) {
+    const where = `seed ${seed}, change ${change}`;
+    const reads = seed % 3 === 0 && spec.replicas > 1 ? "any" : "primary";
+    layout = ringOf(
+      spec.shards,
+      { replicas: spec.replicas, slotBits: spec.slotBits, reads, shardsReplicate: reads === "any" },
+      layout,
+    );
+    if (change % 2 === 0) {
+      const result = rebalance(layout, traffic.sample(layout, 20_000));
+      assert.ok(
+        result.peakAfter <= Math.max(result.peakBefore, 1.1),
+        `${where}: the peak rose from ${result.peakBefore} to ${result.peakAfter}`,
+      );
+      layout = result.layout;
+    }
+    assertHoldersApart(layout);
+    assert.ok(!JSON.stringify(layout.tuning ?? {}).includes("null"), `${where}: the tuning is not finite`);
+    const weighted = spec.shards.filter(({ weight }) => weight > 0).map(({ id }) => id);
+    for (const { shards } of layout.spread) {
+      assert.ok(
+        new Set(shards).size === shards.length && shards.length > 1,
+        `${where}: spread over ${shards}`,
+      );
+      assert.ok(
+        shards.every((id) => weighted.includes(id)),
+        `${where}: spread over ${shards}`,
+      );
+    }
+  }
+  assertBalanced(evenSlots(layout!));
 }

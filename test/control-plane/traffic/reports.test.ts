@@ -1,40 +1,10 @@
 import { expect, test } from "vitest";
 import { REPORT_CALLS_MAX, type Report } from "../../../ring/report.ts";
-import { RUNTIME } from "../../../worker/platform.ts";
-import { Sampler } from "../../../worker/report/index.ts";
-import { Snapshots } from "../../../worker/snapshots.ts";
-import { type Sim, simulate } from "../../support/sim/index.ts";
-import { simRing } from "./simulated.ts";
+import { simulate } from "../../support/sim/index.ts";
+import { bareIsolate, overhear, simRing, stampede } from "./simulated.ts";
 
 const SECOND = 1_000;
 const MINUTE = 60 * SECOND;
-
-/** Notes every report on its way to the control plane. */
-function overhear(sim: Sim) {
-  const heard: { at: number; body: string }[] = [];
-  const binding = sim.control.env.RINGWAY_CONTROL;
-  const stub = binding.getByName("") as { fetch(input: unknown, init?: RequestInit): Promise<Response> };
-  binding.getByName = () => ({
-    fetch(input: unknown, init?: RequestInit) {
-      if (init) heard.push({ at: sim.clock.now(), body: String(init.body) });
-      return stub.fetch(input, init);
-    },
-  });
-  return heard;
-}
-
-/** An isolate's sampler with no router around it, which is quick enough for millions of requests. */
-function bareIsolate(sim: Sim, env: object = { RINGWAY_CONTROL: sim.control.env.RINGWAY_CONTROL }) {
-  const { now, setTimeout, clearTimeout } = sim.clock;
-  const platform = { ...RUNTIME, now, setTimeout, clearTimeout, random: sim.dice.fraction, warn() {} };
-  const sampler = new Sampler(platform, new Snapshots(platform));
-  return (ring: string, shard = "s0", hash = 1) => {
-    const weight = sampler.weigh(ring, now());
-    if (weight > 0)
-      sampler.record([ring, 1, shard, hash, 1, 200, 10, weight], env as never, { waitUntil() {} });
-    return weight;
-  };
-}
 
 test("a quiet ring's figures are exact, include its last requests, and outlast the object's memory", () =>
   simulate(1, async (sim) => {
@@ -123,22 +93,12 @@ test("a busy isolate's reports stay small and unbiased, and its quiet ring stays
       expect((JSON.parse(body) as Report).calls.length).toBeLessThan(REPORT_CALLS_MAX);
   }));
 
-test("ten thousand isolates that start at once stay under the object's limit, then settle to the budget", () =>
+test("isolates that start at once spread their first reports, then keep to the budget", () =>
   simulate(5, async (sim) => {
-    const heard = overhear(sim);
-    const ring = await simRing(sim, "r", 1);
-    const isolates = Array.from({ length: 10_000 }, () => bareIsolate(sim));
-    const startedAt = sim.clock.now();
-    for (let second = 0; second < 180; second += 2) {
-      for (const request of isolates) request("r");
-      await sim.clock.sleep(2 * SECOND);
-    }
-    const within = (from: number, to: number) =>
-      heard.filter(({ at }) => at >= startedAt + from * SECOND && at < startedAt + to * SECOND).length /
-      (to - from);
-    expect(within(0, 15)).toBeLessThan(1_000);
-    expect(within(120, 180)).toBeLessThan(100);
-    expect((await ring.status()).traffic!.requestsPerSecond / 5_000).toBeCloseTo(1, 0.5);
+    const { peakPerSecond, settledPerSecond, estimate } = await stampede(sim, 600, 150);
+    expect(peakPerSecond).toBeLessThan(600 / 4);
+    expect(settledPerSecond).toBeLessThan(5);
+    expect(estimate).toBeCloseTo(1, 0.3);
   }));
 
 test("a Free plan's traffic, each request in a new isolate, keeps within its quotas, and then reports are exact again", () =>

@@ -22,4 +22,16 @@ export const SETUP: readonly Usage[] = [
     ],
     load: async () => (await import("../dev/run.ts")).runDev,
   },
+  {
+    syntax: "deploy",
+    summary: "Deploy both Workers to Cloudflare, or upgrade them in place",
+    examples: ["deploy", "deploy --dry-run", "deploy --config staging.deploy.jsonc"],
+    options: [
+      option("--name <name>", "the router's name; the control plane is NAME-control (default: ringway)"),
+      option("-c, --config <file>", "your routes and bindings (default: ringway.deploy.jsonc, if it exists)"),
+      option("--dry-run", "build both Workers and print the steps, with no account"),
+      option("--force", "go ahead even if a deployed Worker loses bindings"),
+    ],
+    load: async () => (await import("../commands/deploy.ts")).deploy,
+  },
 ];

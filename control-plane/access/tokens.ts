@@ -3,6 +3,7 @@ import { sameDigest, sha256Hex } from "../../ring/digest.ts";
 import type { Token } from "../contract/admin.ts";
 import type { Plane } from "../plane.ts";
 import { Problem } from "../problem.ts";
+import { iso } from "../time.ts";
 
 const PREFIX = "token/";
 const TOKENS_MAX = 1_000;

@@ -12,6 +12,7 @@ import { encodedRing } from "../publish/publication.ts";
 import { publishedVersion, publishing } from "../publish/publisher.ts";
 import type { HistoryEntry } from "../state/record.ts";
 import type { RingState } from "../state/ring-state.ts";
+import { iso } from "../time.ts";
 import type { Handlers } from "./call.ts";
 import { locate } from "./locate.ts";
 import { jsonResponse, streamOf } from "./messages.ts";
@@ -23,7 +24,7 @@ function authorship({ at, by, reason }: Pick<HistoryEntry, "at" | "by" | "reason
   by: string;
   reason?: string;
 } {
-  return { at: new Date(at).toISOString(), by, reason };
+  return { at: iso(at), by, reason };
 }
 
 export function pinMoveViews({ layout, pinMoves, released }: RingState): PinMoveView[] {

@@ -17,6 +17,7 @@ import {
   ringRecord,
   STATE_FORMAT,
 } from "../state/record.ts";
+import { iso } from "../time.ts";
 
 const PIECE_BYTES = 48 * 1024;
 const TRANSFER_MS_MAX = 30 * 60_000;
@@ -26,7 +27,7 @@ export async function* backupJson(plane: Plane): AsyncGenerator<string> {
   const hold = plane.rings.garbage.hold(plane.now() + TRANSFER_MS_MAX);
   try {
     const rings = plane.rings.records();
-    const head = { ringwayBackup: STATE_FORMAT, createdAt: new Date(plane.now()).toISOString(), rings };
+    const head = { ringwayBackup: STATE_FORMAT, createdAt: iso(plane.now()), rings };
     yield `${JSON.stringify(head).slice(0, -1)},"parts":[`;
     for (const [i, id] of rings.flatMap((record) => [...partIds(record)]).entries()) {
       const bytes = plane.blobs.get(partKey(id))!;

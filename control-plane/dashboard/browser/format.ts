@@ -39,8 +39,3 @@ export function some(names: readonly string[], shown = 4): string {
   const first = names.slice(0, shown).join(", ");
   return names.length > shown ? `${first} and ${count(names.length - shown)} more` : first;
 }
-
-/** Routers report a key's hash and never the key. */
-export function hashName(hash: number): string {
-  return `hash ${hash}`;
-}

@@ -32,7 +32,7 @@ export function Frame({ title, live, children }: Props): JSX.Element {
         </nav>
         {live.readAt !== undefined && (
           <p class="age">
-            {isPaused ? "Paused. Read" : "Read"} <Time at={live.readAt} />
+            Updated <Time at={live.readAt} />
           </p>
         )}
         <button type="button" class="quiet" onClick={() => setPaused(!isPaused)}>

@@ -3,9 +3,9 @@ import type { Client } from "../../client/index.ts";
 import { ClientContext, explain, isRefusal } from "./api.ts";
 import { SessionContext } from "./session.ts";
 
-const REFRESH_MS = { least: 2_000, most: 30_000 };
-/** One Durable Object serves everybody, so a page spends about a twentieth of its time reading. */
-const REST_FACTOR = 20;
+const REFRESH_MS = { least: 2_000, most: 15_000 };
+/** One Durable Object serves everybody, so a page spends about a tenth of its time reading. */
+const REST_FACTOR = 10;
 
 interface Reading<Data> {
   /** The last good data, kept through a failure. */

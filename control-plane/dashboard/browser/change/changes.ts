@@ -1,13 +1,10 @@
 // Every write that the dashboard can make. One function serves for both the dry run and the real call.
-import type { Answer, Body, CallOptions, Client, Outcome } from "../../../client/index.ts";
+import type { Body, CallOptions, Client, Outcome } from "../../../client/index.ts";
 
 type WriteOptions = Pick<
   CallOptions<"POST /v1/rings/{ring}/rollback">,
   "query" | "ifMatch" | "idempotencyKey"
 >;
-
-/** Only a rebalance answers with `balance`. */
-export type Planned = Outcome & Partial<Pick<Answer<"POST /v1/rings/{ring}/rebalance">, "balance">>;
 
 export interface Change {
   /** Names the dialog, and the button that makes the change. */
@@ -18,7 +15,7 @@ export interface Change {
   readonly needsFence?: boolean;
   /** In a cache ring it can be made in steps. */
   readonly takesSteps?: boolean;
-  send(client: Client, ring: string, options: WriteOptions): Promise<Planned>;
+  send(client: Client, ring: string, options: WriteOptions): Promise<Outcome>;
 }
 
 type NewShard = Body<"PUT /v1/rings/{ring}/shards/{id}">;
@@ -133,7 +130,8 @@ export function decide(decision: Decision, mode: "cache" | "store", key?: string
   const needsFence = decision === "commit" && mode === "store";
   return {
     title: DECISION_NAMES[decision],
-    effect: EFFECTS[decision],
+    effect:
+      key === undefined ? EFFECTS[decision] : `For the key ${JSON.stringify(key)}. ${EFFECTS[decision]}`,
     needsFence,
     send(client, ring, given) {
       // The dry run needs it too. The real call is not offered until the operator has stated it.

@@ -1,9 +1,7 @@
 import type { JSX } from "preact";
 import type { Outcome } from "../../../client/index.ts";
-import { count, counted, hashName, percent, some, times } from "../format.ts";
-import { Fact } from "../parts/card.tsx";
+import { count, counted, percent, some } from "../format.ts";
 import { Notice } from "../parts/notice.tsx";
-import type { Planned } from "./changes.ts";
 import { Flows } from "./flows.tsx";
 
 type Plan = Outcome["plan"];
@@ -15,7 +13,7 @@ export function Preview({
   outcome,
   effect,
 }: {
-  readonly outcome: Planned;
+  readonly outcome: Outcome;
   readonly effect?: string;
 }): JSX.Element {
   const { plan, result, fromVersion } = outcome;
@@ -34,7 +32,6 @@ export function Preview({
           {result !== "unchanged" && effect} {fromVersion > 0 && `Planned from version ${fromVersion}.`}
         </p>
       </div>
-      {outcome.balance && <Balance {...outcome.balance} />}
       {plan.transfers.length > 0 && <Flows plan={plan} />}
       {lines.length > 0 && <pre>{lines.join("\n")}</pre>}
       {result === "staged" && (
@@ -42,38 +39,14 @@ export function Preview({
           A key keeps its holders until its data has moved and the handoff commits.
         </Notice>
       )}
-      {plan.notes.map((note) => (
-        <Notice key={note} tone="info">
-          {note}
-        </Notice>
-      ))}
-    </div>
-  );
-}
-
-function Balance({
-  peakBefore,
-  peakAfter,
-  spread,
-  gathered,
-  unfixable,
-}: NonNullable<Planned["balance"]>): JSX.Element {
-  return (
-    <>
-      <dl class="facts inline">
-        {peakBefore !== null && peakAfter !== null && (
-          <Fact label="Busiest shard, against its weight">{`${times(peakBefore)} → ${times(peakAfter)}`}</Fact>
-        )}
-        {spread.length > 0 && <Fact label="Spread over several shards">{counted(spread.length, "key")}</Fact>}
-        {gathered.length > 0 && <Fact label="Back on one shard">{counted(gathered.length, "key")}</Fact>}
-      </dl>
-      {unfixable.length > 0 && (
-        <Notice tone="warn" title="No move can fix these keys.">
-          {some(unfixable.map(({ key, hash, share }) => `${key ?? hashName(hash)} (${percent(share)})`))}. Pin
-          each to a shard of its own.
+      {plan.notes.length > 0 && (
+        <Notice tone="info">
+          {plan.notes.map((note) => (
+            <p key={note}>{note}</p>
+          ))}
         </Notice>
       )}
-    </>
+    </div>
   );
 }
 

@@ -5,7 +5,7 @@ import { ApiError, type Outcome } from "../../../client/index.ts";
 import { ClientContext, explain, isRefusal } from "../api.ts";
 import { Field, Form } from "../parts/form.tsx";
 import { Notice } from "../parts/notice.tsx";
-import type { Change, Planned } from "./changes.ts";
+import type { Change } from "./changes.ts";
 import { Preview } from "./preview.tsx";
 
 type Values = Partial<Record<string, string>>;
@@ -20,7 +20,7 @@ interface Props {
 }
 
 interface Progress {
-  readonly previewed?: { readonly outcome: Planned; readonly idempotencyKey: string };
+  readonly previewed?: { readonly outcome: Outcome; readonly idempotencyKey: string };
   /** What went with the write, while it is under way or its fate is unknown. */
   readonly sent?: Values;
   readonly error?: unknown;
@@ -74,8 +74,8 @@ export function Review({ change, ring, isCache, onBack, onSending, onDone }: Pro
           )}
           {change.needsFence && (
             <Confirmation name="fenced">
-              The data is copied, and the old holders are fenced: they refuse the keys that move. Otherwise,
-              writes from routers that learn of this late will be lost.
+              I have copied the data, and the old holders are fenced: they refuse the keys that move. Without
+              that, writes from routers that learn of this late are lost.
             </Confirmation>
           )}
         </fieldset>

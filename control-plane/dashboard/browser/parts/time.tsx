@@ -2,6 +2,8 @@ import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { duration } from "../format.ts";
 
+const JUST_NOW_MS = 4_000;
+
 interface Props {
   readonly at: number | string;
   /** It is a deadline, so the time left is shown. */
@@ -19,7 +21,11 @@ export function Time({ at, isDue }: Props): JSX.Element {
   const agoMs = Date.now() - date.getTime();
   return (
     <time dateTime={date.toISOString()} title={date.toString()}>
-      {isDue && agoMs < 0 ? `in ${duration(-agoMs)}` : `${duration(agoMs)} ago`}
+      {isDue && agoMs < 0
+        ? `in ${duration(-agoMs)}`
+        : agoMs < JUST_NOW_MS
+          ? "just now"
+          : `${duration(agoMs)} ago`}
     </time>
   );
 }

@@ -65,7 +65,7 @@ function healthColumn(status: Status): Column {
       return (
         <>
           <State tone={tone}>{text}</State>
-          {status.healthChecks && shard.reason && <small>{shard.reason}</small>}
+          {status.healthChecks && shard.health !== "up" && <small>{shard.reason}</small>}
         </>
       );
     },
@@ -93,7 +93,7 @@ function loadColumn({ shards }: Status): Column {
       greatest(shards, ({ load = 0 }) => load),
     ) * HEADROOM;
   return {
-    title: "Load for its weight",
+    title: "Load",
     rank: ({ load = -1 }) => load,
     cell: ({ load, loadShare = 0 }) =>
       load === undefined ? (

@@ -30,10 +30,10 @@ export function Figures({ status }: Pick<RingView, "status">): JSX.Element {
       </dl>
       <h2>Balance</h2>
       <dl class="facts">
-        <Fact label="Most slots for its weight" note={rebalanced && "Slots follow load"}>
+        <Fact label="Fullest shard" note={rebalanced ? "Slots follow load" : "Slots, for its weight"}>
           {times(fullest)}
         </Fact>
-        <Fact label="Most load for its weight" note={busiest?.id}>
+        <Fact label="Busiest shard" note={busiest && `${busiest.id}, for its weight`}>
           {load ? times(load.peak) : NONE}
         </Fact>
         <Fact label="Requests with no key">{perSecond(traffic?.missingKeyPerSecond)}</Fact>
@@ -66,7 +66,7 @@ function perSecond(rate: number | undefined): JSX.Element | string {
 
 function Versions({ version, publishedVersion, publishing, traffic }: Status): JSX.Element {
   const seen = traffic?.versionsSeen ?? [];
-  const shares = seen.map((each) => `v${each.version} ${percent(each.share)}`);
+  const shares = seen.map((each) => `${percent(each.share)}\u00a0v${each.version}`);
   return (
     <dl class="facts">
       <Fact label="Committed">v{version}</Fact>

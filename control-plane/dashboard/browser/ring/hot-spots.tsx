@@ -3,7 +3,7 @@ import { useContext } from "preact/hooks";
 import type { RingView } from "../api.ts";
 import { rebalance } from "../change/changes.ts";
 import { BeginContext } from "../change/dialog.tsx";
-import { count, counted, duration, hashName, percent, some } from "../format.ts";
+import { counted, duration, figure, percent, some } from "../format.ts";
 import { Card } from "../parts/card.tsx";
 
 const SPOTS_SHOWN = 5;
@@ -36,9 +36,9 @@ export function HotSpots({ status, ring }: RingView): JSX.Element {
       {load && (
         <div class="spots">
           <Spots
-            title="Key"
+            title="Key's hash"
             spots={load.hotKeys.map(({ hash, share, shards }) => ({
-              name: hashName(hash),
+              name: String(hash),
               share,
               where: some(shards, 2),
             }))}
@@ -55,7 +55,7 @@ export function HotSpots({ status, ring }: RingView): JSX.Element {
       )}
       <p class="note">
         {load
-          ? `From about ${count(load.requests)} requests, the latest ${duration(load.ageMs)} ago. Keys may be secrets, so only their hashes are kept.`
+          ? `From about ${figure(load.requests)} requests, the latest ${duration(load.ageMs)} ago. Keys may be secrets, so routers report only their hashes.`
           : "No load is known yet. Routers report it, or ringway load takes it from your logs."}
         {spread.length > 0 && ` Spread over several shards: ${counted(spread.length, "key")}.`}
         {ring.spec.rebalance === "auto" && " This ring rebalances by itself."}

@@ -5,7 +5,6 @@ import { ClientContext, explain, type RingView } from "../api.ts";
 import { pinKey } from "../change/changes.ts";
 import { BeginContext } from "../change/dialog.tsx";
 import { askPin } from "../change/questions.tsx";
-import { count } from "../format.ts";
 import { Card, Fact } from "../parts/card.tsx";
 import { Field, Form } from "../parts/form.tsx";
 import { Notice } from "../parts/notice.tsx";
@@ -33,36 +32,39 @@ export function Locate({ ring, status }: RingView): JSX.Element {
 
   return (
     <Card title="Locate a key">
-      <Form class="locate" onValues={({ key }) => setAsked({ key: key! })}>
-        <Field
-          label="Key"
-          name="key"
-          required
-          hint={`As routers build it: ${ring.spec.key.join(", or else ")}`}
-        />
-        <button type="submit">Locate</button>
-      </Form>
+      <div>
+        <Form class="locate" onValues={({ key }) => setAsked({ key: key! })}>
+          <Field
+            label="Key"
+            name="key"
+            required
+            hint={`As routers build it: ${ring.spec.key.join(", or else ")}`}
+          />
+          <button type="submit">Locate</button>
+        </Form>
+        <div aria-live="polite">{placement && <Found placement={placement} />}</div>
+      </div>
       {failure && <Notice tone="bad">{failure}</Notice>}
-      <div aria-live="polite">{placement && <Found placement={placement} />}</div>
     </Card>
   );
 }
 
 function Found({ placement }: { readonly placement: Placement }): JSX.Element {
   const begin = useContext(BeginContext);
-  const { key, target, shards, slot, pinned, failover = [] } = placement;
-  const refusal = shards.length > 0 ? "is refused: its owner is marked down" : "is refused: it has no pin";
+  const { key, target, shards, hash, slot, pinned, failover = [] } = placement;
+  const refusal = shards.length > 0 ? "is refused: its shard is marked down" : "is refused: it has no pin";
   return (
     <div class="found">
       <p class="headline">
         <code>{key}</code> {target === null ? refusal : `goes to ${target}`}
       </p>
       <dl class="facts inline">
-        {pinned ? <Fact label="Placed by">A pin</Fact> : <Fact label="Slot">{count(slot)}</Fact>}
+        {pinned ? <Fact label="Placed by">A pin</Fact> : <Fact label="Slot">{slot}</Fact>}
         {shards.length > 0 && (
           <Fact label={shards.length > 1 ? "Holders, owner first" : "Owner"}>{shards.join(", ")}</Fact>
         )}
         {failover.length > 1 && <Fact label="Failover order">{failover.join(", ")}</Fact>}
+        <Fact label="Hash">{hash}</Fact>
       </dl>
       <span class="actions">
         <button type="button" onClick={() => begin(askPin(key))}>

@@ -1,7 +1,7 @@
 // Keys on their way: a handoff, a change in steps, and pins being moved.
 import type { JSX } from "preact";
 import { useContext } from "preact/hooks";
-import type { Status } from "../api.ts";
+import type { RingView, Status } from "../api.ts";
 import { DECISION_NAMES, type Decision, decide } from "../change/changes.ts";
 import { BeginContext } from "../change/dialog.tsx";
 import { bytes, count, duration, some } from "../format.ts";
@@ -15,8 +15,9 @@ type Handoff = NonNullable<Status["handoff"]>;
 const PINS_A_PAGE = 5;
 const TITLES = { manual: "Handoff waiting for you", auto: "Handoff in progress", steps: "Change in steps" };
 
-function manualDecisions(paused: boolean): Decision[] {
-  return [paused ? "resume" : "pause", "abort", "commit"];
+/** What goes ahead by itself can only be stopped. */
+function decisionsOn(isManual: boolean, paused: boolean): Decision[] {
+  return isManual ? [paused ? "resume" : "pause", "abort", "commit"] : ["abort"];
 }
 
 export function HandoffCard({
@@ -27,7 +28,7 @@ export function HandoffCard({
   readonly handoff: Handoff;
 }): JSX.Element {
   const { kind, paused, steps, slotsDone = 0, slotsTotal, arriving, leaving, timeLeftMs, error } = handoff;
-  const decisions: Decision[] = kind === "manual" ? manualDecisions(paused) : ["abort"];
+  const decisions = decisionsOn(kind === "manual", paused);
   return (
     <Card title={TITLES[kind]} aside={<Decisions decisions={decisions} mode={status.mode} />}>
       {steps && <progress aria-label="Steps done" value={steps.done} max={steps.count} />}
@@ -59,8 +60,8 @@ export function HandoffCard({
       </dl>
       {kind === "manual" && (
         <p class="note">
-          Copy the hash ranges that <code>GET /v1/rings/{status.ring}/moves</code> lists, pause writes for the
-          final copy, make the old holders refuse those keys, then commit.
+          Copy the hash ranges that <code>ringway moves {status.ring}</code> lists, pause writes for the final
+          copy, make the old holders refuse those keys, then commit.
         </p>
       )}
       {error && (
@@ -72,7 +73,7 @@ export function HandoffCard({
   );
 }
 
-export function PinMoves({ status }: { readonly status: Status }): JSX.Element {
+export function PinMoves({ status, ring }: RingView): JSX.Element {
   const { shown, pager } = usePages(status.pinMoves, PINS_A_PAGE);
   return (
     <Card title="Pins being moved">
@@ -86,7 +87,11 @@ export function PinMoves({ status }: { readonly status: Status }): JSX.Element {
                 Staged by {by}, <Time at={at} />
               </p>
             </div>
-            <Decisions decisions={manualDecisions(paused)} mode={status.mode} pin={key} />
+            <Decisions
+              decisions={decisionsOn(ring.spec.handoff === "manual", paused)}
+              mode={status.mode}
+              pin={key}
+            />
           </li>
         ))}
       </ul>

@@ -37,7 +37,7 @@ export function RingPage({ name }: { readonly name: string }): JSX.Element {
             <Heading ring={ring} />
             <Warnings status={status} />
             {status.handoff && <HandoffCard status={status} handoff={status.handoff} />}
-            {status.pinMoves.length > 0 && <PinMoves status={status} />}
+            {status.pinMoves.length > 0 && <PinMoves status={status} ring={ring} />}
             <section class="card summary-card" aria-label="Balance and traffic">
               <Picture status={status} ring={ring} />
               <Figures status={status} />
@@ -46,9 +46,9 @@ export function RingPage({ name }: { readonly name: string }): JSX.Element {
             <div class="columns">
               <div>
                 <Locate ring={ring} status={status} />
-                <HotSpots status={status} ring={ring} />
+                {history && <HistoryCard {...history} />}
               </div>
-              {history && <HistoryCard {...history} />}
+              <HotSpots status={status} ring={ring} />
             </div>
           </>
         )}

@@ -4,7 +4,7 @@ import { useMemo, useState } from "preact/hooks";
 import type { RingView } from "../api.ts";
 import { count, counted, percent, times } from "../format.ts";
 import { greatest } from "../totals.ts";
-import { band, baseline, type Sector, sectorsOf, turnAt } from "./sectors.ts";
+import { band, baseline, point, type Sector, sectorsOf, turnAt } from "./sectors.ts";
 import { isOverloaded } from "./shard-state.ts";
 
 const RADIUS = { dueInner: 92, dueOuter: 97, inner: 102, outer: 136, load: 141, loadMax: 178 };
@@ -19,21 +19,32 @@ export function Picture({ status, ring }: RingView): JSX.Element {
   const loadRadius = (load: number): number =>
     RADIUS.load + ((RADIUS.loadMax - RADIUS.load) * load) / Math.max(2, peak);
 
+  const reach = peak > 0 ? RADIUS.loadMax : RADIUS.load;
+
   const paths = (kept: (sector: Sector) => boolean, draw: (sector: Sector) => string): string =>
     sectors.filter(kept).map(draw).join("");
   const slots = ({ held }: Sector): string => band(held, RADIUS.inner, RADIUS.outer);
   const load = (sector: Sector): string => band(sector.held, RADIUS.load, loadRadius(sector.load));
 
-  const point = (event: PointerEvent): void => {
+  const follow = (event: PointerEvent): void => {
     const { x, y, width, height } = (event.currentTarget as Element).getBoundingClientRect();
     const [across, down] = [event.clientX - x - width / 2, event.clientY - y - height / 2];
     setTurn(Math.hypot(across, down) > width / 4 ? turnAt(across, down) : undefined);
   };
+  // A finger leaves as soon as it has touched.
+  const leave = (event: PointerEvent): void => {
+    if (event.pointerType !== "touch") setTurn(undefined);
+  };
   return (
     <figure class="picture">
-      <div class="dial" onPointerMove={point} onPointerDown={point} onPointerLeave={() => setTurn(undefined)}>
+      <div
+        class={peak > 0 ? "dial" : "dial bare"}
+        onPointerMove={follow}
+        onPointerDown={follow}
+        onPointerLeave={leave}
+      >
         <svg
-          viewBox="-180 -180 360 360"
+          viewBox={`${-reach} ${-reach} ${2 * reach} ${2 * reach}`}
           role="img"
           aria-label="Each shard's slots against its weight and load. The table of shards has the figures."
         >
@@ -48,15 +59,8 @@ export function Picture({ status, ring }: RingView): JSX.Element {
           <path class="hot" d={paths((sector) => isOverloaded(sector.load), load)} />
           {peak > 0 && <circle class="even" r={loadRadius(1)} />}
           {pointed && <path class="pointed" d={slots(pointed)} />}
-          {sectors.filter(hasRoomForId).map(({ shards: [shard], held }) => (
-            <g key={shard!.id}>
-              <path id={`label-${shard!.id}`} d={baseline(held, LABEL_RADIUS)} fill="none" />
-              <text dy="0.35em">
-                <textPath href={`#label-${shard!.id}`} startOffset="50%">
-                  {shard!.id}
-                </textPath>
-              </text>
-            </g>
+          {sectors.map((sector) => (
+            <Label key={sector.shards[0]!.id} {...sector} />
           ))}
         </svg>
         {pointed ? <Pointed {...pointed} /> : <Totals status={status} ring={ring} />}
@@ -74,19 +78,39 @@ export function Picture({ status, ring }: RingView): JSX.Element {
   );
 }
 
-function hasRoomForId({ shards, held }: Sector): boolean {
-  const room = (held.end - held.start) * 2 * Math.PI * LABEL_RADIUS;
-  return shards.length === 1 && room > (shards[0]!.id.length + 1) * LETTER_WIDTH;
+/** The shard's id, where it fits: upright if it is short, else along the ring. */
+function Label({ shards, held }: Sector): JSX.Element | null {
+  const { id } = shards[0]!;
+  const width = (id.length + 1) * LETTER_WIDTH;
+  if (shards.length > 1 || width > (held.end - held.start) * 2 * Math.PI * LABEL_RADIUS) return null;
+  if (width < RADIUS.outer - RADIUS.inner) {
+    return (
+      <text dy="0.35em" transform={`translate(${point((held.start + held.end) / 2, LABEL_RADIUS)})`}>
+        {id}
+      </text>
+    );
+  }
+  return (
+    <>
+      <path id={`label-${id}`} d={baseline(held, LABEL_RADIUS)} fill="none" />
+      <text dy="0.35em">
+        <textPath href={`#label-${id}`} startOffset="50%">
+          {id}
+        </textPath>
+      </text>
+    </>
+  );
 }
 
 function Totals({ status, ring }: RingView): JSX.Element {
-  const { placement } = ring.spec;
+  const { placement, onUnpinned } = ring.spec;
   const hasEqualSlots = placement === "balanced" || placement === "rendezvous";
+  const slots = hasEqualSlots ? counted(2 ** ring.slotBits, "slot") : `placed as ${placement}`;
   return (
     <p class="centre">
       <strong class="large">{count(status.shards.length)}</strong>
       <span>{status.shards.length === 1 ? "shard" : "shards"}</span>
-      <span>{hasEqualSlots ? counted(2 ** ring.slotBits, "slot") : `placed as ${placement}`}</span>
+      <span>{onUnpinned === "reject" ? "pinned keys only" : slots}</span>
     </p>
   );
 }

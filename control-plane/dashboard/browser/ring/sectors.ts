@@ -3,7 +3,7 @@ import type { ShardStatus } from "../api.ts";
 import { greatest, sum } from "../totals.ts";
 
 /** Any more would be too thin to see, so past this many shards a sector stands for a run of them. */
-const SECTORS_MAX = 250;
+const SECTORS_MAX = 150;
 
 export interface Span {
   readonly start: number;
@@ -47,7 +47,7 @@ export function sectorsOf(all: readonly ShardStatus[]): Sector[] {
   return sectors;
 }
 
-function point(turn: number, radius: number): string {
+export function point(turn: number, radius: number): string {
   const angle = turn * 2 * Math.PI;
   return `${(radius * Math.sin(angle)).toFixed(2)} ${(-radius * Math.cos(angle)).toFixed(2)}`;
 }

@@ -7,7 +7,7 @@ import { Card } from "../parts/card.tsx";
 import { usePages } from "../parts/pager.tsx";
 import { type Column, columnsOf } from "./columns.tsx";
 
-const SHARDS_A_PAGE = 20;
+const SHARDS_A_PAGE = 15;
 const BY_ID = "Shard";
 
 interface Order {
@@ -56,7 +56,7 @@ export function Shards({ status, ring }: RingView): JSX.Element {
   );
   return (
     <Card title="Shards" aside={search}>
-      <table class="shards">
+      <table class={status.shards.length > SHARDS_A_PAGE ? "shards many" : "shards"}>
         <thead>
           <tr>
             {[{ title: BY_ID }, ...columns].map(heading)}

@@ -4,8 +4,10 @@ import { counted, some } from "../format.ts";
 import { Notice } from "../parts/notice.tsx";
 import { PublishingNotice } from "../publishing.tsx";
 
+const KIT_ERRORS_SHOWN = 3;
+
 export function Warnings({ status }: { readonly status: Status }): JSX.Element {
-  const { shards, healthChecks, publishing } = status;
+  const { shards, healthChecks, publishing, kitErrors } = status;
   const failing = shards.filter((shard) => shard.health === "failing" && !shard.down);
   const down = shards.filter((shard) => shard.down);
   const are = ({ length }: ShardStatus[]): string =>
@@ -14,6 +16,19 @@ export function Warnings({ status }: { readonly status: Status }): JSX.Element {
   return (
     <>
       <PublishingNotice {...publishing} />
+      {kitErrors.length > 0 && (
+        <Notice
+          tone="bad"
+          title={`The origin kit cannot be reached on ${counted(kitErrors.length, "shard")}.`}
+        >
+          A new ring or a handoff waits for its shards.
+          {kitErrors.slice(0, KIT_ERRORS_SHOWN).map(({ shard, error }) => (
+            <p key={shard}>
+              {shard}: <samp>{error}</samp>
+            </p>
+          ))}
+        </Notice>
+      )}
       {failing.length > 0 && (
         <Notice tone="bad" title={`${are(failing)} failing:`}>
           {ids(failing)}.{" "}

@@ -67,8 +67,8 @@ export async function requireConsent(
 ): Promise<void> {
   if (needsForce && !force) {
     throw new Failure(
-      "This is too large a change to make unforced. Nothing was changed.",
-      "Add --force if you mean it.",
+      "This change needs --force. Nothing was changed.",
+      "Read the plan, and add --force if you mean it.",
       "large_move",
     );
   }

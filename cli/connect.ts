@@ -8,6 +8,7 @@ import type { Terminal } from "./output/terminal.ts";
 
 const DEV_URL = "http://127.0.0.1:8788";
 const RETRY_DELAYS_MS = [200, 1_000];
+const WRONG_URL = "Check that RINGWAY_URL is the control plane's address, not the router's.";
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 const NEXT_STEPS: Partial<Record<ProblemCode, (ring: string) => string>> = {
@@ -19,8 +20,7 @@ const NEXT_STEPS: Partial<Record<ProblemCode, (ring: string) => string>> = {
   version_not_found: (ring) => `List the versions with: ringway history ${ring}`,
   token_not_found: () => "List the tokens with: ringway token list",
   handoff_pending: (ring) => `See what is staged with: ringway status ${ring}`,
-  stale_version: (ring) =>
-    `Nothing was changed. See who changed it with "ringway history ${ring}", then run this again for a new plan.`,
+  stale_version: (ring) => `See who changed it with: ringway history ${ring}`,
   foreign_snapshot: () =>
     'Keep what the routers have with "ringway snapshot adopt", or replace it with "ringway snapshot overwrite".',
 };
@@ -30,9 +30,7 @@ export class Refusal extends Failure {
   readonly errors: readonly FieldError[];
 
   constructor({ message, code, errors }: ApiError, ring: string) {
-    const next = code
-      ? NEXT_STEPS[code]?.(shellWord(ring))
-      : "Check that RINGWAY_URL is the control plane's address, not the router's.";
+    const next = code ? NEXT_STEPS[code]?.(shellWord(ring)) : WRONG_URL;
     // The API names its query parameters, and each is a flag here.
     super(message.replace(/\?(\w+)=true/g, "--$1"), next, code);
     this.errors = errors;
@@ -48,7 +46,7 @@ export function connect({ io: { env } }: Terminal): Client {
       'Export RINGWAY_URL and RINGWAY_TOKEN as "ringway dev" or "ringway deploy" printed them.',
     );
   }
-  const client = createClient({ url, token });
+  const client = createClient({ url, token, fetch: fetchFromControlPlane });
 
   const send: Client["send"] = async (call, options) => {
     const { params, query, idempotencyKey } = (options ?? {}) as CallShape;
@@ -66,6 +64,13 @@ export function connect({ io: { env } }: Terminal): Client {
     }
   };
   return { send, call: async (call, options) => jsonOf(await send(call, options), url) };
+}
+
+async function fetchFromControlPlane(url: string, init: RequestInit): Promise<Response> {
+  const response = await fetch(url, init);
+  if (!/^ringway\b/i.test(response.headers.get("proxy-status") ?? "")) return response;
+  await response.body?.cancel();
+  throw new Failure("The answer came from the router.", WRONG_URL);
 }
 
 interface CallShape {
@@ -113,5 +118,5 @@ function explained(error: unknown, url: string, ring: string, isWrite: boolean):
 async function jsonOf<Answer>(response: Response, url: string): Promise<Answer> {
   if (response.headers.get("content-type")?.includes("json")) return response.json();
   await response.body?.cancel();
-  throw new Failure(`${url} does not answer as a control plane does.`, "Check RINGWAY_URL.");
+  throw new Failure(`${url} does not answer as a control plane does.`, WRONG_URL);
 }

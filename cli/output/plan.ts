@@ -31,7 +31,7 @@ export function planLines(outcome: Outcome, headline?: string): Line[] {
       ...plan.notes,
       [total(outcome), "bold"],
       ...(result === "staged" ? ["The change is staged first, and keys move later."] : []),
-      ...(needsForce ? [["It needs --force.", "red"] as const] : []),
+      ...(needsForce ? [["This is a large change, which takes --force.", "red"] as const] : []),
     ],
   ];
   return sections.filter((lines) => lines.length > 0).flatMap((lines, i) => (i > 0 ? ["", ...lines] : lines));

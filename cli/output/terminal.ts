@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { createInterface } from "node:readline";
 import picocolors from "picocolors";
 
 type Stream<Kind> = Kind & { readonly isTTY?: boolean };
@@ -62,12 +63,13 @@ export class Terminal {
     return Boolean(this.io.stdin.isTTY && this.io.stderr.isTTY);
   }
 
-  async confirm(message: string): Promise<boolean> {
-    const { default: confirm } = await import("@inquirer/confirm");
-    // Ctrl-C rejects, and means no.
-    return confirm({ message, default: false }, { input: this.io.stdin, output: this.io.stderr }).catch(
-      () => false,
-    );
+  /** The end of input means no. */
+  async confirm(question: string): Promise<boolean> {
+    this.io.stderr.write(`${question} (y/N) `);
+    const answers = createInterface({ input: this.io.stdin });
+    const { value = "" } = await answers[Symbol.asyncIterator]().next();
+    answers.close();
+    return /^y(es)?$/i.test(value.trim());
   }
 
   #write(stream: Io["stdout"], lines: readonly Line[]): void {

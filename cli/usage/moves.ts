@@ -70,4 +70,11 @@ export const MOVES: readonly Usage[] = [
     load: async () => (await pin()).load,
   },
   ...verbs("pin ", "<ring> <key>", "tenants acme", "a key's move"),
+  {
+    syntax: "verify <ring>",
+    summary: "Find records that are misplaced or differ between holders",
+    examples: ["verify orders", "verify orders --repair"],
+    options: [option("--repair", "mend them, and take back a shard that has lost its disk")],
+    load: async () => (await import("../commands/verify.ts")).verify,
+  },
 ];

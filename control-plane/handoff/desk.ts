@@ -97,7 +97,7 @@ export class Desk {
     const before = this.troubles.get(id);
     const since = before?.isDead === isDead ? before.since : now;
     const longestMs = this.members.has(id) ? RETRY_MS_MAX : RETRY_DEPARTED_MS_MAX;
-    const retryAt = now + Math.min(longestMs, Math.max(RETRY_MS_MIN, (now - since) / 4));
+    const retryAt = now + Math.min(longestMs, Math.max(RETRY_MS_MIN, Math.ceil((now - since) / 4)));
     this.troubles.set(id, { since, retryAt, isDead, error: messageOf(error) });
   }
 

@@ -30,7 +30,7 @@ export class Driver {
   private planAt = 0;
   private failures = 0;
   private firstHash = 0;
-  private retries = false;
+  private wasCrowded = false;
 
   constructor(desk: Desk) {
     this.desk = desk;
@@ -66,12 +66,12 @@ export class Driver {
     const { state } = desk;
     desk.calls = CALLS_PER_RUN;
     this.catchUp();
-    // Shards in trouble are retried in every other run, so that many of them cannot crowd out a batch.
-    this.retries = !this.retries;
-    if (this.retries && !this.isUrgent) {
+    // Shards in trouble come first, unless they took most of the last run and something else is waiting.
+    if (!this.isUrgent && !(this.wasCrowded && (this.isBusy || this.mayPlan()))) {
       await settle(desk);
       if (!state.needsSurvey) await this.greet();
     }
+    this.wasCrowded = desk.calls < CALLS_PER_RUN / 2;
     while (desk.calls > 0 && (await this.step()));
     if (!state.needsSurvey && state.fresh.every((id) => desk.members.get(id)?.down)) state.isNew = false;
     this.forgetDeparted();
@@ -93,7 +93,7 @@ export class Driver {
       if (!(await this.survey.step())) this.survey = undefined;
     } else if (isDue(this.greetable())) await this.greet();
     else if (this.batch) return this.stepBatch(this.batch);
-    else return this.hasWork() && this.planAt <= desk.plane.now() && this.plan();
+    else return this.mayPlan() && this.plan();
     return true;
   }
 
@@ -167,6 +167,10 @@ export class Driver {
     if (this.failures === 0 || (this.reviewed && this.reviewed.version !== ring.version)) this.planAt = 0;
     this.reviewed = ring;
     if (review(this.desk)) this.isUnsaved = true;
+  }
+
+  private mayPlan(): boolean {
+    return this.hasWork() && this.planAt <= this.desk.plane.now();
   }
 
   private hasWork(): boolean {

@@ -1,0 +1,66 @@
+import type { Answer } from "../../control-plane/client/index.ts";
+import { connect } from "../connect.ts";
+import { abridged, count, shellWord, table } from "../output/format.ts";
+import { withProgress } from "../output/progress.ts";
+import type { Terminal } from "../output/terminal.ts";
+
+const FINDINGS_KEPT = 1_000;
+const FINDINGS_SHOWN = 20;
+
+type Step = Answer<"POST /v1/rings/{ring}/verify">;
+type Verdict = Omit<Step, "cursor">;
+
+export async function verify(
+  { ring, repair = false }: { ring: string; repair?: boolean },
+  terminal: Terminal,
+): Promise<void> {
+  const client = connect(terminal);
+  const params = { ring };
+  const ids = (await client.call("GET /v1/rings/{ring}/status", { params })).shards
+    .map(({ id }) => id)
+    .sort();
+  const verdict: Verdict = { records: 0, found: 0, findings: [], unreachable: [] };
+  const unreachable = new Map<string, Step["unreachable"][number]>();
+
+  await withProgress(terminal, async (report) => {
+    let cursor: Step["cursor"] = null;
+    do {
+      const body = { cursor: cursor ?? undefined };
+      const step: Step = await client.call("POST /v1/rings/{ring}/verify", {
+        params,
+        query: { repair },
+        body,
+      });
+      verdict.records += step.records;
+      verdict.found += step.found;
+      verdict.findings.push(...step.findings.slice(0, FINDINGS_KEPT - verdict.findings.length));
+      for (const failure of step.unreachable)
+        if (!unreachable.has(failure.shard)) unreachable.set(failure.shard, failure);
+      cursor = step.cursor;
+      if (cursor)
+        report(Math.max(0, ids.indexOf(cursor.shard)) / ids.length, `${cursor.stage}: ${cursor.shard}`);
+    } while (cursor);
+  });
+
+  verdict.unreachable.push(...unreachable.values());
+  terminal.result({ ring, repair, ...verdict }, () => describe(ring, repair, verdict));
+  if (unreachable.size > 0 || (verdict.found > 0 && !repair)) terminal.exitCode = 1;
+}
+
+function describe(
+  ring: string,
+  repair: boolean,
+  { records, found, findings, unreachable }: Verdict,
+): string[] {
+  const [shown, more] = abridged(findings, FINDINGS_SHOWN, found);
+  const rows = shown.map(({ shard, problem, key, id, peer }) => [shard, problem, key, id, peer]);
+  const faults = repair ? `mended ${count(found, "fault")}` : `found ${count(found, "fault")}`;
+  return [
+    ...(rows.length > 0
+      ? [...table(["shard", "fault", "key", "id", "compared with"], rows), ...more, ""]
+      : []),
+    ...unreachable.map(({ shard, error }) => `Shard ${shard} was not fully checked: ${error}`),
+    `Read ${count(records, "record")} and ${faults}.`,
+    ...(found > 0 && !repair ? [`To mend them: ringway verify ${shellWord(ring)} --repair`] : []),
+  ];
+}

@@ -295,6 +295,20 @@ describe.each(["lost", "rewound"])("a control plane whose state is %s", (disaste
   });
 });
 
+test("a control plane with no state does not take a damaged snapshot for an empty namespace", () =>
+  simulate(1, async (sim) => {
+    const spec = await start(sim, "store");
+    const backup = (await sim.admin("GET", "/v1/backup")).body;
+    const router = sim.router();
+    const placed = await placements(sim, router);
+    sim.kv.set(sim.kv.value!.slice(0, 100));
+    sim.control.rewind();
+    expect((await sim.admin("PUT", "/v1/rings/r", spec)).body.code).toBe("foreign_snapshot");
+    expect((await sim.admin("POST", "/v1/restore?force=true", backup)).status).toBe(200);
+    await sim.control.published();
+    expect(await placements(sim, sim.router())).toEqual(placed);
+  }));
+
 test("a backup from before a store's last move is restored only by force", () =>
   simulate(1, async (sim) => {
     await start(sim, "store");

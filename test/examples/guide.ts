@@ -94,10 +94,10 @@ export async function followGuide(name: string, servers: { id: string; url: stri
   }
 
   /** Waits until the router sends `url` to a shard by the ring's present version. */
-  async function routed(ring: string, url: string) {
+  async function routed(ring: string, url: string, headers?: Edits) {
     const { version } = (await stack.admin("GET", `/v1/rings/${ring}`)).body;
     await until(`the router has version ${version}`, async () =>
-      (await visit(url)).headers["x-route"]?.includes(`version=${version},`),
+      (await visit(url, "GET", undefined, headers)).headers["x-route"]?.includes(`version=${version},`),
     );
   }
 

@@ -47,7 +47,7 @@ beforeAll(async () => {
   guide = await followGuide("inference-pool", gpus);
   [REGISTER_TOKEN] = /rw_\w+/.exec((await guide.run("Create the ring")).text)!;
   for (const id of ["gpu-1", "gpu-2", "gpu-3"]) await join(id);
-  await guide.routed("pool", CHAT);
+  await guide.routed("pool", CHAT, { "x-session-id": "probe" });
 });
 afterAll(async () => {
   renewing.clear();
@@ -71,6 +71,12 @@ test("a session stays on its server, spills to one other while that is busy, and
   expect((await guide.run("Send a request")).shard).toBe(home.shard);
 });
 
+test("the status shows requests that have no session", async () => {
+  const showsThem = async () => (await guide.run("Watch for lost affinity")).text.includes("With no key");
+  expect(await showsThem()).toBe(false);
+  await until("it does", async () => (await guide.visit(CHAT, "POST", "{}")).status === 200 && showsThem());
+});
+
 test("the servers' token leases nothing else", async () => {
   expect((await lease("web-1")).status).toBe(403);
 });
@@ -79,7 +85,7 @@ test("a server joins and takes sessions only for itself, while a stream goes on"
   const before = await servers();
   const { body } = await guide.send("https://llm.example.com/stream", "POST", '{"session_id": "s-1"}');
   await join("gpu-4");
-  await guide.routed("pool", CHAT);
+  await guide.routed("pool", CHAT, { "x-session-id": "probe" });
   expect(new Set((await servers()).filter((id, i) => id !== before[i]))).toEqual(new Set(["gpu-4"]));
   stream.end("last");
   expect(await body.text()).toBe("first last");
@@ -93,7 +99,7 @@ test("a server dies, its lease lapses, and only its sessions move", async () => 
   await gpus[3]!.stop();
   const size = async () => (await guide.stack.admin("GET", "/v1/rings/pool")).body.spec.shards.length;
   await until("its lease lapses", async () => (await size()) === 3);
-  await guide.routed("pool", CHAT);
+  await guide.routed("pool", CHAT, { "x-session-id": "probe" });
   const after = await servers();
   expect(after).not.toContain(undefined);
   expect(new Set(before.filter((id, i) => id !== after[i]))).toEqual(new Set(["gpu-4"]));

@@ -3,14 +3,18 @@ import { SNAPSHOT_KEY } from "../ring/protocol.ts";
 import { type RingInput, snapshotOf } from "../test/worker/snapshot.ts";
 import { benchBodies } from "./request/bodies.ts";
 import { benchHedging } from "./request/hedging.ts";
-import { Load } from "./request/load.ts";
+import { sendLoad } from "./request/load.ts";
 import { startOrigin } from "./request/origin.ts";
 import { bundle, startWorkerd, worker } from "./request/workerd.ts";
 
 // Rounds are short and alternate, so that whatever else the machine does falls on every Worker alike.
-const ROUNDS = 25;
-const REQUESTS_PER_ROUND = 480;
-const WARM_UP_REQUESTS = 6_400;
+const ROUNDS = 10;
+const REQUESTS_PER_ROUND = 1_200;
+const WARM_UP_REQUESTS = 4_800;
+
+/** Takes the routers' traffic reports, so that sampling and sending them is measured too. */
+const CONTROL = `export default {};
+export class Reports { fetch() { return Response.json({ gapMs: 3500 }); } }`;
 
 const BROWSER_HEADERS = [
   "accept: text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
@@ -78,35 +82,32 @@ async function measure(all: Contender[], origin: string, stripCfConnectingIp: bo
       stripCfConnectingIp,
       bindings: { ORIGIN: origin },
       kvNamespaces: { RINGWAY_KV: `kv${i}` },
+      durableObjects: { RINGWAY_CONTROL: { className: "Reports", scriptName: "control" } },
       compatibilityFlags: entry.endsWith(".js") ? ["nodejs_compat"] : [],
     }),
   );
-  const { miniflare, cpuMs } = await startWorkerd(await Promise.all(workers));
-  const loads: Load[] = [];
+  const control = worker("control", CONTROL, { durableObjects: { RINGWAY_CONTROL: "Reports" } });
+  const { miniflare, cpuMs } = await startWorkerd([...(await Promise.all(workers)), control]);
   try {
+    let sent = 0;
+    const loads: ((count: number) => Promise<void>)[] = [];
     for (const [i, { rings, request }] of all.entries()) {
       const kv = await miniflare.getKVNamespace("RINGWAY_KV", `w${i}`);
       await (rings ? kv.put(SNAPSHOT_KEY, await snapshotOf(rings)) : kv.put("members", '["a","b","c"]'));
-      const load = new Load(await miniflare.unsafeGetDirectURL(`w${i}`), REQUESTS[request]);
-      await load.send(WARM_UP_REQUESTS);
-      load.close();
+      const url = await miniflare.unsafeGetDirectURL(`w${i}`);
+      loads.push((count) => sendLoad(url, count, () => REQUESTS[request](sent++)));
     }
-    for (const [i, { request }] of all.entries()) {
-      loads.push(new Load(await miniflare.unsafeGetDirectURL(`w${i}`), REQUESTS[request]));
-    }
+    for (const load of loads) await load(WARM_UP_REQUESTS);
     const totalsMs = all.map(() => 0);
     for (let round = 0; round < ROUNDS; round++) {
       for (const [i, load] of loads.entries()) {
-        // Brings this Worker's code back into the processor's caches.
-        await load.send(32);
         const beforeMs = cpuMs();
-        await load.send(REQUESTS_PER_ROUND);
+        await load(REQUESTS_PER_ROUND);
         totalsMs[i]! += cpuMs() - beforeMs;
       }
     }
     return totalsMs.map((ms) => (1000 * ms) / (ROUNDS * REQUESTS_PER_ROUND));
   } finally {
-    for (const load of loads) load.close();
     await miniflare.dispose();
   }
 }

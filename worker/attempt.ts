@@ -11,6 +11,8 @@ export interface Answer {
   readonly response: Response;
   /** The id of the shard that answered. */
   readonly shard: string;
+  /** The shard gathered a quorum itself, because this router's view of the holders is out of date. */
+  readonly isQuorum?: boolean;
 }
 
 export interface Failure {

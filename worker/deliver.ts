@@ -19,11 +19,15 @@ export async function deliver(exchange: Exchange, index: number, payload: Payloa
     const moved = response?.headers.get(MOVED_HEADER);
     if (!response || !moved) return outcome;
 
-    const shard = /\bshard="([^"]*)"/.exec(moved)?.[1] ?? "";
+    const shard = /\bshard="?([\w.-]+)/.exec(moved)?.[1] ?? "";
     const version = Number(/\bversion=(\d+)/.exec(moved)?.[1]);
     if (version > ring.view.version) exchange.isolate.snapshots.refreshEarly(exchange.env, exchange.context);
     if (response.status !== MISDIRECTED) {
-      return { response: withHeader(response, MOVED_HEADER, null), shard: shard || outcome.shard };
+      return {
+        response: withHeader(response, MOVED_HEADER, null),
+        shard: shard || outcome.shard,
+        isQuorum: !shard,
+      };
     }
 
     discard(response);

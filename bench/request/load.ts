@@ -1,44 +1,32 @@
-import { connect, type Socket } from "node:net";
+import { connect } from "node:net";
 
 const CONNECTIONS = 16;
 
-/** Raw keep-alive connections, which stay open between rounds so that a round can be a few milliseconds long. */
-export class Load {
-  readonly #sockets: Socket[];
-  readonly #requestFor: (count: number) => string;
-  #count = 0;
+/** Sends `count` requests over raw keep-alive connections, which costs the client little. */
+export async function sendLoad(url: URL, count: number, nextRequest: () => string): Promise<void> {
+  await Promise.all(
+    Array.from({ length: CONNECTIONS }, () => sendOnOne(url, count / CONNECTIONS, nextRequest)),
+  );
+}
 
-  constructor(url: URL, requestFor: (count: number) => string) {
-    this.#sockets = Array.from({ length: CONNECTIONS }, () => connect(Number(url.port), url.hostname));
-    this.#requestFor = requestFor;
-  }
-
-  async send(requests: number): Promise<void> {
-    await Promise.all(this.#sockets.map((socket) => this.#sendOn(socket, requests / CONNECTIONS)));
-  }
-
-  close(): void {
-    for (const socket of this.#sockets) socket.destroy();
-  }
-
-  #sendOn(socket: Socket, requests: number): Promise<void> {
-    return new Promise((resolve, reject) => {
-      let left = requests;
-      let reply = "";
-      const next = (): void => {
+function sendOnOne(url: URL, count: number, nextRequest: () => string): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const socket = connect(Number(url.port), url.hostname);
+    let left = count;
+    let reply = "";
+    socket.on("error", reject).on("close", () => reject(new Error(`the connection closed after: ${reply}`)));
+    socket.on("data", (data) => {
+      reply += data.toString("latin1");
+      if (!reply.startsWith("HTTP/1.1 200")) socket.destroy();
+      else if (reply.endsWith("\r\nok") || reply.endsWith("\r\n0\r\n\r\n")) {
         reply = "";
-        if (left-- > 0) socket.write(this.#requestFor(this.#count++));
+        if (--left > 0) socket.write(nextRequest());
         else {
-          socket.removeAllListeners("data");
           resolve();
+          socket.destroy();
         }
-      };
-      socket.on("data", (data) => {
-        reply += data.toString("latin1");
-        if (!reply.startsWith("HTTP/1.1 200")) reject(new Error(reply));
-        else if (reply.endsWith("\r\nok") || reply.endsWith("\r\n0\r\n\r\n")) next();
-      });
-      next();
+      }
     });
-  }
+    socket.write(nextRequest());
+  });
 }

@@ -148,6 +148,13 @@ describe("replicas", () => {
     expect((await call("/k")).code).toBe("no_read_quorum");
   });
 
+  test("a holder that has gathered a quorum itself is enough", async () => {
+    const { call, shards } = await router.serve("abc", majority);
+    shards.a.answer(200, { "ringway-moved": "version=999" });
+    for (const shard of [shards.b, shards.c]) shard.answer(500);
+    expect([(await call("/k", put)).text, (await call("/k")).text]).toEqual(["a", "a"]);
+  });
+
   test("a refusal that the holders agree on reaches the client", async () => {
     const { call, list } = await router.serve("abc", majority);
     for (const shard of list) shard.answer(403);

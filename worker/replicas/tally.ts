@@ -2,6 +2,8 @@ import { type Answer, discard, type Outcome } from "../attempt.ts";
 
 /** Statuses that say more about one holder's state than about the request. */
 const BUSY = [408, 421, 429];
+/** No shard has this id. */
+const WHOLE_QUORUM = "";
 
 export function isAbsent({ status }: Response): boolean {
   return status === 404 || status === 410;
@@ -23,7 +25,7 @@ export class Tally {
 
   /** How many more must accept. */
   get missing(): number {
-    return this.#needed - this.#accepted.size;
+    return this.#accepted.has(WHOLE_QUORUM) ? 0 : this.#needed - this.#accepted.size;
   }
 
   get accepted(): Answer[] {
@@ -48,8 +50,9 @@ export class Tally {
 
   add(outcome: Outcome): void {
     if (!outcome.response) return;
-    if (this.#isClosed || this.#accepted.has(outcome.shard)) discard(outcome.response);
-    else if (this.#accepts(outcome.response)) this.#accepted.set(outcome.shard, outcome);
+    const voter = outcome.isQuorum ? WHOLE_QUORUM : outcome.shard;
+    if (this.#isClosed || this.#accepted.has(voter)) discard(outcome.response);
+    else if (this.#accepts(outcome.response)) this.#accepted.set(voter, outcome);
     else this.#others.push(outcome);
   }
 

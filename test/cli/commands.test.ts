@@ -187,7 +187,7 @@ describe("a change", () => {
       answer: () => "y",
     });
     expect(bar.stdout).toContain("Done.");
-    expect(bar.stderr).toMatch(/\[[█░]+\]/);
+    expect(bar.stderr).toMatch(/\[[=-]{24}\] \d+%/);
     expect((await json("status steps")).shards).toHaveLength(4);
 
     const late = await cli("shard remove steps d --steps 2 --every 1h -y --wait --timeout 50ms");

@@ -81,15 +81,19 @@ export class Checker {
     const { probes } = handingOff.length > 0 ? BESIDE_HANDOFFS : ALONE;
     const { connections } = handingOff.some((ring) => ring.staged) ? BESIDE_HANDOFFS : ALONE;
     const probed = new Set<string>();
-    await pLimit(connections).map(this.#choose(probes, startedAt), async ({ watch, shard, verdict }) => {
-      if (plane.now() - startedAt > RUN_MAX_MS) return;
-      const finding = await probe(plane, watch.ring, shard, watch.health);
-      // If the shard has left or moved meanwhile, this verdict is no longer the ring's.
-      verdict.probedAt = startedAt;
-      watch.hurried.delete(shard.id);
-      probed.add(watch.ring);
-      if (judge(verdict, finding, watch.health, plane.now())) this.#hasUnstoredStreaks = true;
-    });
+    await pLimit(connections).map(
+      this.#choose(probes, startedAt),
+      async ({ watch, shard, verdict, isOutOfTurn }) => {
+        if (plane.now() - startedAt > RUN_MAX_MS) return;
+        const finding = await probe(plane, watch.ring, shard, watch.health);
+        // If the shard has left or moved meanwhile, this verdict is no longer the ring's.
+        verdict.probedAt = startedAt;
+        verdict.wasOutOfTurn = isOutOfTurn;
+        watch.hurried.delete(shard.id);
+        probed.add(watch.ring);
+        if (judge(verdict, finding, watch.health, plane.now())) this.#hasUnstoredStreaks = true;
+      },
+    );
     this.#conclude(
       [...probed].flatMap((name) => this.watchOf(name) ?? []),
       startedAt,
@@ -106,7 +110,10 @@ export class Checker {
     );
     const failing = due.filter(({ verdict }) => verdict.health === "failing" || verdict.isMarked);
     const urgent = [...new Set([...doubtful, ...failing])].slice(0, count >> 1);
-    return [...new Set([...urgent, ...due.slice(0, count)])].slice(0, count);
+    const inTurn = due.slice(0, count);
+    return [...new Set([...urgent, ...inTurn])]
+      .slice(0, count)
+      .map((candidate) => ({ ...candidate, isOutOfTurn: !inTurn.includes(candidate) }));
   }
 
   #conclude(watches: readonly Watch[], startedAt: number): void {

@@ -14,6 +14,7 @@ export interface Verdict {
   changedAt: number;
   last?: Finding;
   probedAt: number;
+  wasOutOfTurn?: boolean;
   /** Probes in a row that went against `health`. */
   streak: number;
   /** The snapshot says that it is failing. */

@@ -4,8 +4,7 @@ import type { Plane } from "../plane.ts";
 import { canProbe } from "./probe.ts";
 import { mayUnmark, noVerdict, type Verdict } from "./verdict.ts";
 
-/** A large ring is probed a part at a time, so only its recent probes tell how the prober fares. */
-const RECENT_MIN_MS = 30_000;
+const RECENT_MIN_MS = 10_000;
 
 export interface StoredWatch {
   readonly verdicts: readonly (readonly [id: string, Verdict])[];
@@ -16,6 +15,7 @@ export interface Candidate {
   readonly watch: Watch;
   readonly shard: Shard;
   readonly verdict: Verdict;
+  readonly isOutOfTurn?: boolean;
 }
 
 export class Watch {
@@ -74,13 +74,9 @@ export class Watch {
 
   /** The verdicts whose marks should change, after a run of probes that started at `startedAt`. */
   review(startedAt: number, now: number): Verdict[] {
-    const { intervalMs, fall } = this.health;
     const verdicts = [...this.verdicts.values()];
-    const since = startedAt - Math.max(RECENT_MIN_MS, intervalMs * fall);
-    const recent = verdicts.filter(({ probedAt }) => probedAt > since);
-    const failures = recent.filter(({ last }) => !last?.isGood).length;
     const wasSuspect = this.isSuspect;
-    this.isSuspect = failures > Math.max(1, recent.length / 2);
+    this.isSuspect = mostFail(verdicts, this.health, startedAt);
     // Only a failure seen since the prober was cleared counts, for an earlier one may have been its own.
     const isTrusted = !wasSuspect && !this.isSuspect;
     return verdicts.filter((verdict) =>
@@ -89,4 +85,15 @@ export class Watch {
         : isTrusted && verdict.health === "failing" && verdict.streak === 0 && verdict.probedAt >= startedAt,
     );
   }
+}
+
+/** Goes by the probes made in the time that a verdict takes, leaving out shards that are known to be dead. */
+function mostFail(verdicts: readonly Verdict[], { intervalMs, fall }: Health, now: number): boolean {
+  const since = now - Math.max(RECENT_MIN_MS, intervalMs * Math.max(1, fall - 1));
+  const unmarked = verdicts.filter(({ isMarked }) => !isMarked);
+  const recent = unmarked.filter(({ probedAt }) => probedAt >= since);
+  // In a ring that is probed a part at a time, only the shards whose turn had come are a fair sample.
+  const sample =
+    recent.length < unmarked.length ? recent.filter(({ wasOutOfTurn }) => !wasOutOfTurn) : recent;
+  return sample.filter(({ last }) => !last?.isGood).length > Math.max(1, sample.length / 2);
 }

@@ -191,3 +191,17 @@ test("10,000 shards are probed within an alarm's limits, and one on which router
     expect(probes.filter((call, i) => i >= 45 && call.at - probes[i - 45]!.at < SECOND)).toEqual([]);
     expect(sim.control.storage.writes - writes).toBeLessThan(probes.length / 10);
   }));
+
+test("in a ring probed a part at a time, a dead tenth is marked, and an outage of the prober marks none", () =>
+  simulate(11, async (sim) => {
+    const ring = await simRing(sim, "r", 1_000, { health });
+    await sim.clock.sleep(30 * SECOND);
+    for (const host of ring.hosts) host.state = "refusing";
+    await sim.clock.sleep(50 * SECOND);
+    expect((await ring.status()).healthChecks!.suspect).toBe(true);
+    expect(await ring.avoided()).toEqual([]);
+
+    for (const [i, host] of ring.hosts.entries()) if (i % 10 > 0) host.state = "up";
+    await sim.clock.sleep(150 * SECOND);
+    expect(await ring.avoided()).toEqual(ring.spec.shards.filter((_, i) => i % 10 === 0).map(({ id }) => id));
+  }));

@@ -6,7 +6,7 @@ import { churn, fleet, ringOf } from "../test/support/placement/fleets.ts";
 import { failoverPeak, mean, movement, peakOf } from "../test/support/placement/measure.ts";
 import { chart } from "./placement/chart.ts";
 import { measure, type Quality, RECORDED, SIZES } from "./placement/peers.ts";
-import { medianMs, printTable } from "./placement/report.ts";
+import { medianMs, printSection } from "./placement/report.ts";
 
 /** Swift 2.30.1 with 1,000 devices and 3 replicas, recorded on a 2-core AMD EPYC machine. */
 const SWIFT_FIRST_MS = 7690;
@@ -25,7 +25,7 @@ function printPeers(): Quality[] {
     measure("rendezvous by slot", "rendezvous", 1),
     ...RECORDED,
   ];
-  printTable(
+  printSection(
     `Beside the peers, at ${SIZES.join(" / ")} shards. Movement under 1 means that the new shard got less than its share.`,
     ["Placement", "Busiest over the mean", "Moved by one more shard, over its share", "Source"],
     qualities.map(({ name, peak, moved, recorded }) => [
@@ -38,7 +38,7 @@ function printPeers(): Quality[] {
   return qualities;
 }
 
-function historyRow(size: number, zones: number, replicas: number): unknown[] {
+function historyRow(size: number, zones: number, replicas: number): (string | number)[] {
   const changes = size < 1000 ? 200 : 60;
   const worst = { copies: 0, owners: 0, failover: 0 };
   const ratios: number[] = [];
@@ -58,7 +58,7 @@ function historyRow(size: number, zones: number, replicas: number): unknown[] {
   return [size, replicas, ratios.length, ...figures.map((value) => value.toFixed(3))];
 }
 
-function costRow(size: number, zones: number, replicas: number): unknown[] {
+function costRow(size: number, zones: number, replicas: number): (string | number)[] {
   const [fewer, all] = [fleet(size - 1, zones), fleet(size, zones)];
   const smaller = ringOf(fewer, { replicas });
   const ring = ringOf(all, { replicas }, smaller);
@@ -76,20 +76,20 @@ function costRow(size: number, zones: number, replicas: number): unknown[] {
 }
 
 export default async function benchPlacement(): Promise<void> {
-  printTable(
+  printSection(
     "`buildRing`, the check of the spec included. Three replicas are in five zones.",
     [
       "Shards",
       "Replicas",
       "Table, KiB",
-      "First build, ms",
-      "Add one, ms",
-      "Remove one, ms",
+      "First build, ms of CPU",
+      "Add one, ms of CPU",
+      "Remove one, ms of CPU",
       "Against Swift's recorded times: first build, change",
     ],
     SHAPES.flatMap(({ zones, replicas }) => [...SIZES, 10_000].map((size) => costRow(size, zones, replicas))),
   );
-  printTable(
+  printSection(
     "Through a history of shards added and removed. The first three figures are the worst seen, over the fair share.",
     [
       "Shards",

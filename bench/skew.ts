@@ -1,10 +1,11 @@
 // What a rebalance does for skewed traffic. Every peak is counted on fresh requests, not on the sample.
+import { percent } from "../cli/output/format.ts";
 import type { Layout } from "../ring/build/layout.ts";
 import { AUTOMATIC, emptyLoad, faded, type Load, rebalance, withReports } from "../ring/build/load/index.ts";
 import { planChange } from "../ring/index.ts";
 import { fleet, ringOf } from "../test/support/placement/fleets.ts";
 import { Traffic } from "../test/support/placement/traffic.ts";
-import { medianMs, percent, printTable } from "./placement/report.ts";
+import { medianMs, printSection } from "./placement/report.ts";
 
 const SHARDS = 100;
 const KEYS = 1_000_000;
@@ -14,7 +15,7 @@ const FADE_PER_ROUND = 0.25;
 
 const even = ringOf(fleet(SHARDS));
 
-function skewRow(exponent: number): unknown[] {
+function skewRow(exponent: number): (string | number)[] {
   const results = KEY_SETS.map((name) => {
     const traffic = new Traffic(name, KEYS, exponent);
     const load = traffic.sample(even, REQUESTS);
@@ -43,7 +44,9 @@ function skewRow(exponent: number): unknown[] {
 }
 
 /** Each phase is some rounds of `rebalance: "auto"` under one kind of traffic. */
-function automaticRows(phases: readonly (readonly [title: string, traffic: Traffic])[]): unknown[][] {
+function automaticRows(
+  phases: readonly (readonly [title: string, traffic: Traffic])[],
+): (string | number)[][] {
   let layout: Layout = even;
   let load: Load = emptyLoad(even.table.slotBits);
   return phases.map(([title, traffic]) => {
@@ -58,7 +61,7 @@ function automaticRows(phases: readonly (readonly [title: string, traffic: Traff
 }
 
 export default async function benchSkew(): Promise<void> {
-  printTable(
+  printSection(
     `The busiest of ${SHARDS} shards over the mean: a million keys, a sample of a million requests, the worst of ${KEY_SETS.length} sets of keys.`,
     [
       "Zipf exponent",
@@ -67,11 +70,11 @@ export default async function benchSkew(): Promise<void> {
       "Slots moved",
       "Keys spread",
       "Then one shard added and one removed",
-      "Rebalance, ms",
+      "Rebalance, ms of CPU",
     ],
     [0.8, 0.99, 1.1].map(skewRow),
   );
-  printTable(
+  printSection(
     "Automatic rounds, one kind of traffic after another: the peak after each round, and the slots that it moved.",
     ["Traffic", "Round 1", "2", "3", "4", "5"],
     automaticRows([

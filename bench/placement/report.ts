@@ -1,22 +1,18 @@
-export function printTable(
-  title: string,
-  columns: readonly string[],
-  rows: readonly (readonly unknown[])[],
-): void {
-  const lines = [columns, columns.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`);
-  console.log(`${title}\n\n${lines.join("\n")}\n`);
+import { median, printTable } from "../support/figures.ts";
+
+export function printSection(title: string, ...table: Parameters<typeof printTable>): void {
+  console.log(`${title}\n`);
+  printTable(...table);
 }
 
-export function percent(fraction: number): string {
-  return `${(fraction * 100).toFixed(1)}%`;
-}
-
-/** The median time of `runs` calls. The first calls pay for compiling, as they do in a new isolate. */
+/** The median CPU time of `runs` calls, which other work on the machine disturbs less than the clock. */
 export function medianMs(runs: number, work: () => unknown): number {
-  const timesMs = Array.from({ length: runs }, () => {
-    const startedAt = performance.now();
-    work();
-    return performance.now() - startedAt;
-  });
-  return timesMs.sort((a, b) => a - b)[runs >> 1]!;
+  return median(
+    Array.from({ length: runs }, () => {
+      const start = process.cpuUsage();
+      work();
+      const { user, system } = process.cpuUsage(start);
+      return (user + system) / 1000;
+    }),
+  );
 }

@@ -10,7 +10,7 @@ const HOT_KEY = 0.3;
 const COOL = 2 / 3;
 
 /** How far chance may have moved a measured load. */
-export type Noise = (requests: number) => number;
+type Noise = (requests: number) => number;
 
 /** A store's data is only on its holders, and a majority of a spread key's shards would be asked anyway. */
 export function canSpread({ mode, reads }: Spec): boolean {

@@ -7,7 +7,7 @@ import { iso } from "../time.ts";
 
 const PREFIX = "token/";
 const TOKENS_MAX = 1_000;
-const ROOT: Token = { id: "root", name: "root", scope: "admin", createdAt: new Date(0).toISOString() };
+const ROOT: Token = { id: "root", name: "root", scope: "admin", createdAt: iso(0) };
 
 interface StoredToken {
   readonly token: Token;
@@ -42,7 +42,7 @@ export async function mintToken(
   const id = bytesToHex(randomBytes(8));
   const secret = `rw_${id}_${bytesToHex(randomBytes(32))}`;
   return {
-    token: { id, ...fields, createdAt: new Date(plane.now()).toISOString() },
+    token: { id, ...fields, createdAt: iso(plane.now()) },
     secret,
     sha256: await sha256Hex(secret),
   };

@@ -80,11 +80,14 @@ test("a write whose answer is lost is sent again and made once", async () => {
   const { ring, page, dialog } = await openRing("lost");
   await previewWeight(page, "a", 2);
   await button(dialog, "Change a").waitFor();
+  const keys: unknown[] = [];
+  page.on("request", (sent) => sent.method() === "PATCH" && keys.push(sent.headers()["idempotency-key"]));
   await page.route("**/shards/a?*", (route) => route.fetch().then(() => route.abort()), { times: 1 });
   await button(dialog, "Change a").click();
   await reads(dialog, "may or may not have been made");
   await confirm(page, "Send again");
   await reads(page.getByRole("main"), "Committed as version 2");
+  expect(keys).toEqual([expect.any(String), keys[0]]);
   expect((await ring.read()).version).toBe(2);
 });
 

@@ -19,12 +19,12 @@ export function counted(value: number, noun: string): string {
 }
 
 export function bytes(size: number): string {
-  const units = ["B", "kB", "MB", "GB", "TB"];
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
   const power = Math.max(
     0,
-    units.findLastIndex((_, i) => size >= 1000 ** i),
+    units.findLastIndex((_, i) => size >= 1024 ** i),
   );
-  return `${figure(size / 1000 ** power)} ${units[power]}`;
+  return `${figure(size / 1024 ** power)} ${units[power]}`;
 }
 
 export function duration(ms: number): string {

@@ -1,10 +1,9 @@
 import { hasher } from "../hash/index.ts";
-import { rawByte } from "../hash/raw-bytes.ts";
 import { encode, encoded, words as keyWords, tailWord } from "../hash/utf8.ts";
 import { firstBucket, nextBucket, PLACE_BITS } from "../pins.ts";
 import { indexById, type Layout } from "./layout.ts";
 
-const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 /** The bytes that `PinTable` reads. Buckets are at most half full, so a search ends soon. */
 export function encodePins({ spec, pins }: Pick<Layout, "spec" | "pins">): Uint8Array {
@@ -35,18 +34,9 @@ export function encodePins({ spec, pins }: Pick<Layout, "spec" | "pins">): Uint8
 /** Each key and its shard's index, in the order in which they were encoded. */
 export function* decodePins(bytes: Uint8Array): Generator<[key: string, shardIndex: number]> {
   const words = new Int32Array(bytes.buffer, bytes.byteOffset, bytes.length / 4);
-  // No key is empty, so a zero word is room that raw bytes left unused.
-  for (let place = 1 + words[0]!; words[place]; place += recordWords(words[place]! >>> 16)) {
+  for (let place = 1 + words[0]!; place < words.length; place += recordWords(words[place]! >>> 16)) {
     const start = 4 * (place + 1);
-    yield [keyFrom(bytes.subarray(start, start + (words[place]! >>> 16))), words[place]! & 0xffff];
-  }
-}
-
-function keyFrom(bytes: Uint8Array): string {
-  try {
-    return decoder.decode(bytes);
-  } catch {
-    return Array.from(bytes, rawByte).join("");
+    yield [decoder.decode(bytes.subarray(start, start + (words[place]! >>> 16))), words[place]! & 0xffff];
   }
 }
 

@@ -1,5 +1,5 @@
 // nginx's variables, byte for byte, for rings that must keep its placement. docs/moving-in.md lists them.
-import { RAW_LEAD, rawByte } from "../hash/raw-bytes.ts";
+import { rawByte } from "../hash/crc32.ts";
 import { CLIENT_IP_HEADER, type Part, type PartKind } from "./parts.ts";
 
 const NAME = /^[\w-]+$/;
@@ -38,12 +38,11 @@ function normalUri(path: string): string {
 
 function decodeEscapes(escapes: string): string {
   try {
-    const text = decodeURIComponent(escapes);
-    if (!text.includes(RAW_LEAD)) return text;
+    return decodeURIComponent(escapes);
   } catch {
     // Not UTF-8, which nginx does not mind.
+    return escapes.replace(/%(..)/g, (_, digits) => rawByte(Number.parseInt(digits, 16)));
   }
-  return escapes.replace(/%(..)/g, (_, digits) => rawByte(Number.parseInt(digits, 16)));
 }
 
 /** 4 or 16 bytes. */

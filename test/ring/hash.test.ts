@@ -4,8 +4,8 @@ import fc from "fast-check";
 import murmur from "murmurhash3js-revisited";
 import SipHash from "siphash";
 import { describe, expect, test } from "vitest";
+import { rawByte } from "../../ring/hash/crc32.ts";
 import { hasher } from "../../ring/hash/index.ts";
-import { rawByte } from "../../ring/hash/raw-bytes.ts";
 
 const SECRET = "f0e1d2c3b4a5968778695a4b3c2d1e0f";
 const secretWords = new Uint32Array(Uint8Array.from(Buffer.from(SECRET, "hex")).buffer);
@@ -20,7 +20,7 @@ const HASHES = [
 
 // Each side of every UTF-8 length, and surrogates that may or may not pair up.
 const unit = fc.constantFrom(
-  ...[..."a/\0\x7f\x80\xff\u07ff\u0800\ud7ff\ue000\uffff😀"],
+  ...[..."a/\0\x7f\x80\xff\u07ff\u0800\ud7ff\ue000\uffff😀\u{10ffff}"],
   "\ud800",
   "\udc00",
   "\udfff",

@@ -1,6 +1,6 @@
+import { crc32 } from "node:zlib";
 import { expect, test } from "vitest";
-import { encodeRaw } from "../../ring/hash/raw-bytes.ts";
-import { bytes } from "../../ring/hash/utf8.ts";
+import { hasher } from "../../ring/hash/index.ts";
 import { keyOf } from "../../ring/key/index.ts";
 
 const ip = (address) => ({ "cf-connecting-ip": address });
@@ -24,5 +24,5 @@ test.each([
 ])("%s of %s %j", async (template, target, headers, expected) => {
   const request = new Request(`https://example.com${target}`, { headers });
   const key = await keyOf({ mode: "cache", key: [template], keyBodyBytes: 1 }, request);
-  expect(key && Buffer.from(bytes.subarray(0, encodeRaw(key))).toString("latin1")).toBe(expected);
+  expect(key && hasher("crc32", 0)(key) >>> 0, key).toBe(expected && crc32(Buffer.from(expected, "latin1")));
 });

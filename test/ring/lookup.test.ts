@@ -2,8 +2,8 @@ import { describe, expect, test } from "vitest";
 import { decodePins, encodePins } from "../../ring/build/pins.ts";
 import { lookupOf } from "../../ring/build/ring.ts";
 import { encodeRing } from "../../ring/build/snapshot.ts";
+import { rawByte } from "../../ring/hash/crc32.ts";
 import { hasher } from "../../ring/hash/index.ts";
-import { rawByte } from "../../ring/hash/raw-bytes.ts";
 import { Lookup } from "../../ring/lookup.ts";
 import { openRing } from "../../ring/snapshot/read.ts";
 import { cacheRing, failoverIn, fleet, keys } from "./fleet.ts";
@@ -43,6 +43,11 @@ describe("pins", () => {
     expect(ids([ring.owner(pinned), ring.owner(twin)])).toEqual(["spare", "s0"]);
     const both = cacheRing(withSpare(1), { hash: "crc32", pins: { [pinned]: "s0", [twin]: "spare" } });
     expect(ids([both.owner(pinned), both.owner(twin)])).toEqual(["s0", "spare"]);
+  });
+
+  test("tell apart two spellings of the same raw bytes", () => {
+    const ring = cacheRing(withSpare(1), { hash: "crc32", pins: { é: "spare" } });
+    expect(ids(["é", rawByte(0xc3) + rawByte(0xa9)].map(ring.owner))).toEqual(["spare", "s0"]);
   });
 
   test("hold when other keys are hashed between the steps of a lookup", () => {

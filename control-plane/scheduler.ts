@@ -12,6 +12,8 @@ export interface Job {
 
 const POLL_MS = 50;
 const AFTER_FAULT_MS = 5_000;
+/** Cloudflare allows itself a minute. Past this, the alarm is taken for lost. */
+const ALARM_LATE_MS_MAX = 90_000;
 
 export class Scheduler {
   readonly #plane: Plane;
@@ -27,9 +29,13 @@ export class Scheduler {
   /** Sets the alarm for the next job. Each `setAlarm` is a billed write, so only when that is sooner. */
   async arm(): Promise<void> {
     const dueAt = Math.min(...this.#jobs.map((job) => this.#dueAt(job)));
-    if (dueAt >= this.#armedAt) return;
-    this.#armedAt = dueAt;
-    await this.#plane.storage.setAlarm(Math.max(dueAt, this.#plane.now()));
+    const now = this.#plane.now();
+    // workerd drops an alarm that is set for the very millisecond of the one that is running.
+    const alarmAt = Math.max(Math.ceil(dueAt), now + 1);
+    const isOverdue = now - this.#armedAt > ALARM_LATE_MS_MAX;
+    if (alarmAt === Infinity || (alarmAt >= this.#armedAt && !isOverdue)) return;
+    this.#armedAt = alarmAt;
+    await this.#plane.storage.setAlarm(alarmAt);
   }
 
   /** Jobs run side by side, and one that falls due meanwhile starts too: a slow probe never holds up a publish. */

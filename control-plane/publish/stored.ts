@@ -11,11 +11,13 @@ import type { Plane } from "../plane.ts";
 /** The snapshot that KV shows. */
 export interface Stored {
   readonly version: number;
-  /** Absent when a later release wrote it. */
+  /** Absent when it is damaged, or a later release wrote it. */
   readonly rings?: readonly RingView[];
 }
 
-/** A damaged value counts as none, since no router takes it. */
+/** Older than any that we wrote, so it is repaired; but if we wrote none, it shows that routers may hold another's. */
+const DAMAGED: Stored = { version: 1 };
+
 export async function readStored(plane: Plane): Promise<Stored | undefined> {
   const buffer = await plane.env.RINGWAY_KV.get(SNAPSHOT_KEY, "arrayBuffer");
   if (buffer === null) return undefined;
@@ -25,7 +27,7 @@ export async function readStored(plane: Plane): Promise<Stored | undefined> {
     const { version, rings } = await openSnapshot(buffer);
     return { version, rings: await Promise.all(rings.map(openRing)) };
   } catch (error) {
-    if (error instanceof SnapshotError) return undefined;
+    if (error instanceof SnapshotError) return DAMAGED;
     throw error;
   }
 }

@@ -4,13 +4,13 @@ import { hasher } from "../../hash/index.ts";
 import type { PlacementName, Shard } from "../../spec.ts";
 import { holdersOf, slotOf } from "../../table.ts";
 import { fairShares } from "../balanced/index.ts";
+import { sum } from "../balanced/shares.ts";
 import { indexById } from "../layout.ts";
 import { sharesOf } from "../moves.ts";
 import { planChange } from "../plan.ts";
 import { buildRing, type Ring } from "../ring.ts";
 import { type SpecInput, specSchema } from "../spec/schema.ts";
 import { SpecError } from "../spec-error.ts";
-import { sum } from "./point-ring.ts";
 
 export interface Figures {
   /** The largest ratio of a shard's share to what its weight is due. 1 is ideal. */

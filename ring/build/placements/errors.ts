@@ -1,9 +1,10 @@
 import { NGINX_MODULO_VALUES } from "../../failover.ts";
 import { RENDEZVOUS_SHARDS_MAX } from "../../limits.ts";
 import type { Shard, Spec } from "../../spec.ts";
+import { sum } from "../balanced/shares.ts";
 import type { FieldError } from "../spec-error.ts";
 import { hashedName } from "./nginx.ts";
-import { labelOf, sum } from "./point-ring.ts";
+import { labelOf } from "./point-ring.ts";
 import { rendezvousSeed } from "./rendezvous.ts";
 import { POINT_SCHEMES } from "./schemes.ts";
 

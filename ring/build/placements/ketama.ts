@@ -1,5 +1,6 @@
 import { md5 } from "../../hash/md5.ts";
-import { type PointScheme, sum } from "./point-ring.ts";
+import { sum } from "../balanced/shares.ts";
+import type { PointScheme } from "./point-ring.ts";
 
 const DIGESTS_PER_SHARD = 40;
 const POINTS_PER_DIGEST = 4;

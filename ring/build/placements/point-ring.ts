@@ -1,5 +1,6 @@
 import type { Shard } from "../../spec.ts";
 import { cellsFor, type Table } from "../../table.ts";
+import { sum } from "../balanced/shares.ts";
 import { pointTable } from "../points.ts";
 
 /** How a classic ring gives each shard its points. */
@@ -38,8 +39,4 @@ export function pointRing(shards: readonly Shard[], scheme: PointScheme): Table 
     cells[kept++] = entry - point * SHARD_VALUES;
   }
   return pointTable(points.subarray(0, kept), cells.subarray(0, kept));
-}
-
-export function sum(values: readonly number[]): number {
-  return values.reduce((total, value) => total + value, 0);
 }

@@ -187,12 +187,12 @@ export class Control {
     const { alarm } = this.storage;
     this.clock.clearTimeout(this.#alarmTimer);
     if (!alarm || this.#isInAlarm || this.#isDown) return;
-    const inMs = alarm.at - this.clock.now() + this.alarmLateMs;
+    const inMs = alarm - this.clock.now() + this.alarmLateMs;
     this.#alarmTimer = this.clock.setTimeout(() => this.#fire(alarm), inMs);
   }
 
-  /** An alarm is cleared only once its handler has ended, and given up after a few throws. */
-  async #fire(alarm: object) {
+  /** As in workerd, an alarm is cleared once its handler ends, even if that set it again for the same millisecond. */
+  async #fire(alarm: number) {
     this.#isInAlarm = true;
     let isDone = false;
     for (let retries = 0; !isDone && this.storage.alarm === alarm && !this.#isDown; retries++) {

@@ -46,12 +46,11 @@ export class Storage implements ObjectStorage {
   }
 
   async setAlarm(at: number | undefined) {
-    this.#write(ALARM, at === undefined ? undefined : { at });
+    this.#write(ALARM, at && Math.floor(at));
   }
 
-  /** Another object each time that it is set. */
   get alarm() {
-    return this.#rows.get(ALARM) as { readonly at: number } | undefined;
+    return this.#rows.get(ALARM) as number | undefined;
   }
 
   get rowCount() {

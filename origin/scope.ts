@@ -19,14 +19,19 @@ export function spanOf({ hash, key }: Place, id?: string): Span {
 
 /** Spans that do not overlap. A range leaves out the keys that are pinned; a span with a key names its own. */
 export class Scope {
-  private readonly spans: readonly Span[];
+  private readonly spans: Span[] = [];
   private readonly isPinned: (key: string) => boolean;
 
   constructor(spans: readonly Span[], isPinned: (key: string) => boolean = () => false) {
-    this.spans = spans.toSorted(
+    const sorted = spans.toSorted(
       (a, b) =>
         a.start - b.start || compareText(a.key ?? "", b.key ?? "") || compareText(a.id ?? "", b.id ?? ""),
     );
+    for (const { start, end, key, id } of sorted) {
+      const last = this.spans.at(-1);
+      const joins = key === undefined && last?.key === undefined && last?.end === start - 1;
+      this.spans.push({ start: joins ? this.spans.pop()!.start : start, end, key, id });
+    }
     this.isPinned = isPinned;
   }
 

@@ -6,7 +6,7 @@ import { type RunningShard, runShard } from "../../examples/kv-shard/run.ts";
 import { shardToken } from "../../ring/digest.ts";
 import { startStack, until } from "../../test/support/stack.ts";
 import { RING, RING_PATH, SECRET, STORE } from "../../test/support/store/admin.ts";
-import { printTable } from "../support/report.ts";
+import { printTable } from "../support/figures.ts";
 
 const RECORDS = 100_000;
 const FILL_RECORDS = 10_000;

@@ -1,7 +1,7 @@
 import type { StoredRecord } from "../../origin/index.ts";
 import { HASH_MAX } from "../../ring/handoff.ts";
 import { createPair } from "../../test/support/store/pair.ts";
-import { printTable } from "../support/report.ts";
+import { printTable } from "../support/figures.ts";
 
 const RECORDS = 1_000_000;
 const DIFFERENCES = 50;

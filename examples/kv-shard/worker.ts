@@ -46,8 +46,11 @@ export class KvShard {
     });
   }
 
-  fetch(request: Request): Promise<Response> {
-    return this.kit.handle(request, (request, access) => this.serve(request, access));
+  async fetch(request: Request): Promise<Response> {
+    const response = await this.kit.handle(request, (request, access) => this.serve(request, access));
+    // workerd drops a connection whose request was left unread, and the next request on it would fail.
+    if (request.body?.locked === false) await request.body.pipeTo(new WritableStream()).catch(() => {});
+    return response;
   }
 
   webSocketMessage(): void {}

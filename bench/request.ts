@@ -10,7 +10,8 @@ import { bundle, startWorkerd, worker } from "./request/workerd.ts";
 // Rounds are short and alternate, so that whatever else the machine does falls on every Worker alike.
 const ROUNDS = 10;
 const REQUESTS_PER_ROUND = 1_200;
-const WARM_UP_REQUESTS = 4_800;
+/** A router must also have met nearly every one of its shards, which it decodes on first use. */
+const WARM_UP_REQUESTS = { router: 12_000, perShard: 2, other: 2_400 };
 
 /** Takes the routers' traffic reports, so that sampling and sending them is measured too. */
 const CONTROL = `export default {};
@@ -96,8 +97,9 @@ async function measure(all: Contender[], origin: string, stripCfConnectingIp: bo
       await (rings ? kv.put(SNAPSHOT_KEY, await snapshotOf(rings)) : kv.put("members", '["a","b","c"]'));
       const url = await miniflare.unsafeGetDirectURL(`w${i}`);
       loads.push((count) => sendLoad(url, count, () => REQUESTS[request](sent++)));
+      const { router, perShard, other } = WARM_UP_REQUESTS;
+      await loads[i]!(rings ? router + perShard * (rings.r?.shards.length ?? 0) : other);
     }
-    for (const load of loads) await load(WARM_UP_REQUESTS);
     const totalsMs = all.map(() => 0);
     for (let round = 0; round < ROUNDS; round++) {
       for (const [i, load] of loads.entries()) {

@@ -16,8 +16,10 @@ export async function deliver(exchange: Exchange, index: number, payload: Payloa
     if (upload?.problem === "incomplete_body") return { code: upload.problem, neverArrived: false };
     const outcome = await attempt(exchange, ring.target(index), payload);
     const { response } = outcome;
-    const moved = response?.headers.get(MOVED_HEADER);
-    if (!response || !moved) return outcome;
+    // Only a store's shards forward, so a cache is spared the look at every response's headers.
+    if (!response || (ring.rules.mode === "cache" && response.status !== MISDIRECTED)) return outcome;
+    const moved = response.headers.get(MOVED_HEADER);
+    if (!moved) return outcome;
 
     const shard = /\bshard="?([\w.-]+)/.exec(moved)?.[1] ?? "";
     const version = Number(/\bversion=(\d+)/.exec(moved)?.[1]);

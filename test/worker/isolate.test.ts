@@ -157,7 +157,7 @@ describe("snapshots", () => {
   });
 
   test("Ringway-Moved with a newer version brings the refresh forward, once a second", async () => {
-    const isolate = startIsolate(await snapshotOf({ r: ringOf("a") }));
+    const isolate = startIsolate(await snapshotOf({ r: ringOf("a", { mode: "store", key: ["{path}"] }) }));
     isolate.shard.mockImplementation(
       async (id) => new Response(id, { headers: { "ringway-moved": "version=2" } }),
     );

@@ -8,7 +8,7 @@ import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { packageRoot } from "../cli/package-root.ts";
 import { startStack, TOKEN } from "../test/support/stack.ts";
-import { median } from "./request/workerd.ts";
+import { median, printTable } from "./support/figures.ts";
 
 const MAIN = join(packageRoot, "dist/cli/main.js");
 const STARTS = 15;
@@ -58,16 +58,14 @@ async function starting(measure: Measure, dir: string): Promise<void> {
   const medians = costs.map(
     (runs) => [median(runs.map((run) => run.wallMs)), median(runs.map((run) => run.cpuMs))] as const,
   );
-  console.log(
-    "| Start | Wall ms | CPU ms | Wall, over Node's | CPU, over Node's |\n| --- | ---: | ---: | ---: | ---: |",
-  );
-  for (const [i, name] of Object.keys(cases).entries()) {
-    const cells = [
+  printTable(
+    ["Start", "Wall ms", "CPU ms", "Wall, over Node's", "CPU, over Node's"],
+    Object.keys(cases).map((name, i) => [
+      name,
       ...medians[i]!.map((ms) => ms.toFixed(0)),
       ...medians[i]!.map((ms, kind) => `${(ms / medians[0]![kind]!).toFixed(2)}x`),
-    ];
-    console.log(`| ${name} | ${cells.join(" | ")} |`);
-  }
+    ]),
+  );
 }
 
 function writeRows(path: string, millions: number, header: string, rowOf: (i: number) => string): void {
@@ -93,7 +91,7 @@ export default async function bench(): Promise<void> {
     writeRows(join(dir, "quoted.csv"), 1, '"key";"name"\r\n', (i) => `"user-${i}";"é ""${i % 997}"""\r\n`);
     writeRows(join(dir, "1m.jsonl"), 1, "", (i) => `{"key":"user-${i}","score":${i % 100}}\n`);
 
-    console.log("\n| Command | Shards | Wall s | CPU s | Peak MiB |\n| --- | ---: | ---: | ---: | ---: |");
+    const rows: (string | number)[][] = [];
     for (const count of [100, 10_000]) {
       const ring = `r${count}`;
       const shards = Array.from({ length: count }, (_, i) => ({
@@ -106,7 +104,7 @@ export default async function bench(): Promise<void> {
       );
       const commands = [
         "apply RING -f spec.json -y",
-        "shard add RING new https://new.example.net -y",
+        "shard set RING s0 --weight 2 -y",
         "status RING",
         "locate RING key",
         "locate RING --file 1m.csv",
@@ -117,18 +115,21 @@ export default async function bench(): Promise<void> {
               "partition RING quoted.csv --out out",
               "partition RING 1m.jsonl --out out",
               "partition RING 10m.csv --out out",
-              "locate RING --file 10m.csv",
             ]
           : []),
       ];
       for (const command of commands) {
         const { wallMs, cpuMs, peakMib } = await measure(MAIN, ...command.replace("RING", ring).split(" "));
-        console.log(
-          `| \`${command}\` | ${count} | ${(wallMs / 1000).toFixed(2)} | ${(cpuMs / 1000).toFixed(2)} | ${peakMib.toFixed(0)} |`,
-        );
+        rows.push([
+          `\`${command}\``,
+          count,
+          ...[wallMs, cpuMs].map((ms) => (ms / 1000).toFixed(2)),
+          peakMib.toFixed(0),
+        ]);
         rmSync(join(dir, "out"), { recursive: true, force: true });
       }
     }
+    printTable(["Command", "Shards", "Wall s", "CPU s", "Peak MiB"], rows);
   } finally {
     await stack.stop();
     rmSync(dir, { recursive: true, force: true });

@@ -49,7 +49,7 @@ export async function partition(input: PartitionInput, terminal: Terminal): Prom
   const shares = await sharesOf(client, local, terminal);
   const file = await openRows(input.file, input, terminal);
 
-  const files = new ShardFiles(input.out);
+  const files = new ShardFiles(input.out, members);
   const { paths, counts } = await withCleanup(
     () => files.discard(),
     async () => {

@@ -12,22 +12,28 @@ import {
 import { join } from "node:path";
 import { Failure } from "../failure.ts";
 
-const BUFFERED_BYTES_MAX = 32 * 2 ** 20;
-/** What the engine spends on a piece of a string besides its characters. */
-const ROW_OVERHEAD_BYTES = 64;
+/** Of all shards together, and of one. */
+const BUFFERS_BYTES_MAX = 48 * 2 ** 20;
+const BUFFER_BYTES_MAX = 64 * 1024;
+const BYTES_PER_CHAR_MAX = 3;
+
+interface Output {
+  readonly name: string;
+  readonly buffer: Buffer;
+  used: number;
+}
 
 export class ShardFiles {
   readonly #dir: string;
-  /** The outermost folder that this made, if it made any. */
-  readonly #madeDir: string | undefined;
+  readonly #madeDir: boolean;
   readonly #draft: string;
-  readonly #names: string[] = [];
-  readonly #buffers: string[] = [];
-  #bufferedBytes = 0;
+  readonly #bufferBytes: number;
+  readonly #outputs: Output[] = [];
 
-  constructor(dir: string) {
+  constructor(dir: string, shardCount: number) {
+    this.#bufferBytes = Math.min(BUFFER_BYTES_MAX, Math.floor(BUFFERS_BYTES_MAX / shardCount));
     this.#dir = dir;
-    this.#madeDir = mkdirSync(dir, { recursive: true });
+    this.#madeDir = mkdirSync(dir, { recursive: true }) !== undefined;
     const [present] = readdirSync(dir);
     // Even a file that would not be overwritten, such as a removed shard's, could be loaded with the rest.
     if (present !== undefined)
@@ -45,33 +51,32 @@ export class ShardFiles {
         return this.open(id, extension, header, attempt + 1);
       throw error;
     }
-    this.#names.push(name);
-    this.#buffers.push("");
+    this.#outputs.push({ name, buffer: Buffer.allocUnsafe(this.#bufferBytes), used: 0 });
     return join(this.#dir, name);
   }
 
   append(shard: number, text: string): void {
-    this.#buffers[shard] += text;
-    this.#bufferedBytes += text.length + ROW_OVERHEAD_BYTES;
-    if (this.#bufferedBytes > BUFFERED_BYTES_MAX) this.#flush();
+    const output = this.#outputs[shard]!;
+    const bytesMax = text.length * BYTES_PER_CHAR_MAX;
+    if (output.used + bytesMax > this.#bufferBytes) this.#flush(output);
+    if (bytesMax > this.#bufferBytes) appendFileSync(join(this.#draft, output.name), text);
+    else output.used += output.buffer.write(text, output.used);
   }
 
   finish(): void {
-    this.#flush();
-    for (const name of this.#names) renameSync(join(this.#draft, name), join(this.#dir, name));
-    rmSync(this.#draft, { recursive: true });
+    for (const output of this.#outputs) this.#flush(output);
+    for (const { name } of this.#outputs) renameSync(join(this.#draft, name), join(this.#dir, name));
+    rmdirSync(this.#draft);
   }
 
   discard(): void {
     rmSync(this.#draft, { recursive: true, force: true });
-    if (this.#madeDir !== undefined && readdirSync(this.#dir).length === 0) rmdirSync(this.#dir);
+    if (this.#madeDir && readdirSync(this.#dir).length === 0) rmdirSync(this.#dir);
   }
 
-  #flush(): void {
-    for (const [shard, text] of this.#buffers.entries()) {
-      if (text !== "") appendFileSync(join(this.#draft, this.#names[shard]!), text);
-    }
-    this.#buffers.fill("");
-    this.#bufferedBytes = 0;
+  #flush(output: Output): void {
+    if (output.used > 0)
+      appendFileSync(join(this.#draft, output.name), output.buffer.subarray(0, output.used));
+    output.used = 0;
   }
 }

@@ -81,12 +81,21 @@ describe("partition", () => {
   });
 
   test("keeps apart two shards whose names the disk takes for one", () => {
-    const files = new ShardFiles(join(dir, "folded"));
+    const files = new ShardFiles(join(dir, "folded"), 2);
     const paths = [files.open("a", "csv", ""), files.open("a", "csv", "")];
     files.append(0, "first");
     files.append(1, "second");
     files.finish();
     expect(paths.map((path) => readFileSync(path, "utf8"))).toEqual(["first", "second"]);
+  });
+
+  test("keeps rows in order, whatever their length against the buffers'", () => {
+    const files = new ShardFiles(join(dir, "buffers"), 10_000);
+    const path = files.open("a", "csv", "header\n");
+    const rows = Array.from({ length: 300 }, (_, i) => `${"€".repeat((i * 37) % 2000)}\n`);
+    for (const row of rows) files.append(0, row);
+    files.finish();
+    expect(readFileSync(path, "utf8")).toBe(`header\n${rows.join("")}`);
   });
 
   test.each([

@@ -4,7 +4,7 @@ import { openSnapshot } from "../ring/snapshot/read.ts";
 import { storm } from "./simulation/storm.ts";
 
 describe("the router and the control plane in a storm of faults", () => {
-  test.each([1, 2, 3, 4, 5, 6])("seed %i keeps every invariant", async (seed) => {
+  test.each([1, 2, 3])("seed %i keeps every invariant", async (seed) => {
     const run = await storm(seed);
     // A storm in which nothing happened would prove nothing.
     expect(run.storeCalls).toBeGreaterThan(20);

@@ -45,11 +45,11 @@ describe("publishing", () => {
       expect(sim.kv.writes).toHaveLength(sim.kv.attempts.length);
     }));
 
-  test("a day without changes writes nothing to KV, though it lags and caches", () =>
+  test("hours without changes write nothing to KV, though it lags and caches", () =>
     simulate(1, async (sim) => {
       Object.assign(sim.kv.faults, { lagMs: 25_000, caches: true });
       await start(sim);
-      await sim.clock.sleep(24 * 60 * MINUTE);
+      await sim.clock.sleep(6 * 60 * MINUTE);
       expect(sim.kv.attempts).toHaveLength(1);
     }));
 

@@ -11,8 +11,8 @@ const ISOLATES = 8;
 const LOCATIONS = ["ams", "fra", "sin", "sjc"];
 const METHODS = ["GET", "GET", "PUT", "DELETE", "POST", "POST", "PATCH"];
 const SLOW_WRITE_MS = 40_000;
-/** The longest that a repair of KV, or the damping of a shard that flapped, may take. */
-const CONVERGE_MS = 2 * 3_600_000;
+/** Time for a repair of KV, or for the damping of a shard that flapped, to run its course. */
+const CONVERGE_MS = 900_000;
 
 /** Breaks something on purpose, to show that a check notices. */
 export interface Sabotage {

@@ -1,7 +1,7 @@
 import { on, once } from "node:events";
 import { Miniflare } from "miniflare";
 import { WebSocket } from "ws";
-import { Load } from "../../../bench/request/load.ts";
+import { sendLoad } from "../../../bench/request/load.ts";
 import { CONTROL_CONFIG, ROUTER_CONFIG, workerOptions } from "../../../cli/dev/workers.ts";
 import { createClient } from "../../../control-plane/client/index.ts";
 import { startShards } from "../../support/shards.ts";
@@ -55,12 +55,9 @@ export async function sendDistinctKeys(): Promise<Figure[]> {
     const inspector = new URL(`/core:user:${router.name}`, await miniflare.getInspectorURL());
 
     const sizes: number[] = [];
+    let count = 0;
     for (let round = 0; round < ROUNDS; round++) {
-      const load = new Load(
-        url,
-        (count) => `GET /key-${round}-${count} HTTP/1.1\r\nHost: example.com\r\n\r\n`,
-      );
-      await load.send(ROUND_REQUESTS).finally(() => load.close());
+      await sendLoad(url, ROUND_REQUESTS, () => `GET /key-${count++} HTTP/1.1\r\nHost: example.com\r\n\r\n`);
       for (const shard of shards) shard.requests.length = 0;
       sizes.push(await liveBytes(inspector));
     }

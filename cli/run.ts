@@ -25,6 +25,9 @@ export async function run(args: readonly string[], io: Io): Promise<number> {
     .enablePositionalOptions()
     .addHelpText("after", FOOTER)
     .showHelpAfterError("Add --help for the options and an example.")
+    .configureHelp({
+      subcommandTerm: (command) => `${command.name()} ${command.usage().replace("[options]", "").trim()}`,
+    })
     .configureOutput({
       writeOut: (text) => io.stdout.write(text),
       writeErr: (text) => io.stderr.write(escapeControls(text)),

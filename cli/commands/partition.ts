@@ -49,13 +49,15 @@ export async function partition(input: PartitionInput, terminal: Terminal): Prom
   const shares = await sharesOf(client, local, terminal);
   const file = await openRows(input.file, input, terminal);
 
-  const files = new ShardFiles(input.out, members);
+  let files: ShardFiles | undefined;
   const { paths, counts } = await withCleanup(
-    () => files.discard(),
+    () => files?.discard(),
     async () => {
-      const paths = ids.map((id) => files.open(id, EXTENSIONS[file.format], file.header));
-      const counts = await withProgress(terminal, (report) => distribute(file, local, files, report));
-      files.finish();
+      const outputs = new ShardFiles(input.out, members);
+      files = outputs;
+      const paths = ids.map((id) => outputs.open(id, EXTENSIONS[file.format], file.header));
+      const counts = await withProgress(terminal, (report) => distribute(file, local, outputs, report));
+      outputs.finish();
       return { paths, counts };
     },
   );

@@ -3,8 +3,10 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, describe, expect, test } from "vitest";
+import { readSettings, writeConfig } from "../../cli/deploy/configs.ts";
 import { keptNamespace, missingSecrets } from "../../cli/deploy/decide.ts";
 import { CONTROL_CONFIG, ROUTER_CONFIG } from "../../cli/dev/workers.ts";
+import { Terminal } from "../../cli/output/terminal.ts";
 import { packageRoot } from "../../cli/package-root.ts";
 import { startCloudflare } from "./cloudflare.ts";
 import { ringway, scratch } from "./run.ts";
@@ -95,6 +97,20 @@ test.each([
   const { code, stderr } = await ringway(`deploy --config ${file("bad.jsonc", text)}`, { env });
   expect(stderr).toContain(message);
   expect(code).toBe(1);
+});
+
+test("wrangler takes the manual's example of settings", async () => {
+  const [, example] = /```jsonc\n(.*?)```/s.exec(readFileSync(join(packageRoot, "docs/deploy.md"), "utf8"));
+  const settings = await readSettings(
+    { config: file("example.jsonc", example) },
+    new Terminal(process, false),
+  );
+  const own = ["RINGWAY_CONTROL", "RINGWAY_KV", "SHARD_A", "SHARD_B", "SHARD_C"];
+  expect(writeConfig(join(dir, "control.json"), "control", settings).sort()).toEqual(own);
+  expect(writeConfig(join(dir, "router.json"), "router", settings).sort()).toEqual([
+    "RINGWAY_ANALYTICS",
+    ...own,
+  ]);
 });
 
 describe("an upgrade", () => {

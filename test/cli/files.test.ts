@@ -1,15 +1,19 @@
 // The commands that work through a file of keys.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { packageRoot } from "../../cli/package-root.ts";
 import { busiestByChance } from "../../cli/partition/chance.ts";
 import { ShardFiles } from "../../cli/partition/shard-files.ts";
 import { Tally } from "../../cli/tally.ts";
 import { buildRing, lookupOf } from "../../ring/build/ring.ts";
+import { until } from "../support/stack.ts";
 import { scratch } from "./run.ts";
 import { STORE, shards, specOf, startSession } from "./session.ts";
 
-const { stack, cli, json, create } = await startSession();
+const { stack, env, cli, json, create } = await startSession();
 const { dir, file } = scratch();
 const keys = Array.from({ length: 3000 }, (_, i) => `00${i}`);
 const placementsOf = async (ring: string) =>
@@ -78,6 +82,18 @@ describe("partition", () => {
       );
     }
     expect([existsSync(join(dir, "new")), readdirSync(join(dir, "existing"))]).toEqual([false, []]);
+  });
+
+  test("leaves nothing behind on Ctrl-C", async () => {
+    await create("stopped", STORE);
+    const out = join(dir, "stopped");
+    const args = ["partition", "stopped", "-", "--column", "id", "--out", out];
+    const child = spawn(process.execPath, [join(packageRoot, "dist/cli/main.js"), ...args], { env });
+    child.stdin.on("error", () => {}).write(`id,n\n${"key,1\n".repeat(30_000)}`);
+    await until("it is writing", () => existsSync(out));
+    child.kill("SIGINT");
+    expect(await once(child, "exit")).toEqual([null, "SIGINT"]);
+    expect(existsSync(out)).toBe(false);
   });
 
   test("keeps apart two shards whose names the disk takes for one", () => {

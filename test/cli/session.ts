@@ -16,8 +16,8 @@ export const specOf = (ring: string, more: object = {}) => ({
   ...more,
 });
 
-export async function startSession() {
-  const stack = await startStack();
+export async function startSession(options?: Parameters<typeof startStack>[0]) {
+  const stack = await startStack(options);
   afterAll(stack.stop);
   const env = { RINGWAY_URL: stack.adminUrl, RINGWAY_TOKEN: TOKEN };
   const cli = (args: string | string[], options: RunOptions = {}) => ringway(args, { env, ...options });

@@ -40,6 +40,7 @@ const CHECKS: Record<string, Check> = {
     expectRecords(await scanAll(storage, 10, 20), records.slice(1, 4));
     expectRecords(await scanAll(storage, 15, 15), [records[2]]);
     expectRecords(await scanAll(storage, 11, 14), []);
+    expectEqual((await storage.scan(15, 15, undefined, 9, true)).map(positionOf), [positionOf(records[2]!)]);
     expectRecords(await storage.scan(10, 20, { hash: 15, key: "a", id: "absent" }, 1), [records[2]]);
   },
 

@@ -15,7 +15,7 @@ import { Session, scopeOf } from "./session.ts";
 import type { Shard } from "./shard.ts";
 import { positionOf } from "./storage.ts";
 
-const SWEEP_RECORDS = 2_048;
+const SWEEP_RECORDS = 4_096;
 
 type Body<Name extends keyof ControlCalls> = ControlCalls[Name][0];
 
@@ -151,7 +151,7 @@ export class Participant {
     const { enrolled, directory } = shard.ledger.profile;
     if (!enrolled || directory?.releasedAt !== undefined) return {};
     let seen = 0;
-    for await (const page of new Scope(spans).pages(shard.storage, { after })) {
+    for await (const page of new Scope(spans).pages(shard.storage, { after }, true)) {
       const dead = page.filter((record) => !this.needs(record));
       if (dead.length > 0) await shard.storage.remove(dead.map(positionOf));
       seen += page.length;

@@ -50,7 +50,7 @@ export class Scope {
   }
 
   /** The stored records, in order, a page at a time. */
-  async *pages(storage: Storage, window: Window): AsyncGenerator<StoredRecord[]> {
+  async *pages(storage: Storage, window: Window, bare = false): AsyncGenerator<StoredRecord[]> {
     const { after, until } = window;
     const isDue = (record: Position): boolean => !until || comparePositions(record, until) <= 0;
     for (const span of this.spansIn(window)) {
@@ -66,6 +66,7 @@ export class Scope {
           end,
           last && last.hash >= span.start ? last : undefined,
           SCAN_RECORDS,
+          bare,
         );
         last = page.at(-1);
         if (last === undefined) break;

@@ -16,8 +16,15 @@ export interface Storage {
   /**
    * The first records after `after` whose hash lies from `start` to `end`, tombstones included, by hash and
    * then by the UTF-8 bytes of key and id. At most `limit`; fewer will do, but none means that none are left.
+   * With `bare` the kit needs only positions, so stamps may be "" and values null.
    */
-  scan(start: number, end: number, after: Position | undefined, limit: number): Eventually<StoredRecord[]>;
+  scan(
+    start: number,
+    end: number,
+    after: Position | undefined,
+    limit: number,
+    bare?: boolean,
+  ): Eventually<StoredRecord[]>;
   /** Stores each record, unless the one in its place has a greater stamp. The two steps are atomic. */
   put(records: readonly StoredRecord[]): Eventually<void>;
   /** Leaves no tombstone. */

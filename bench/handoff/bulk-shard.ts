@@ -1,8 +1,8 @@
 // The example shard, with a way to fill it and a plain bulk stream to measure a handoff against.
-import { KvShard as Example } from "../../examples/kv-shard/worker.ts";
+import example, { KvShard as Example } from "../../examples/kv-shard/worker.ts";
 import type { StoredRecord } from "../../origin/index.ts";
 import { decodePage, encodePage } from "../../origin/summary.ts";
-import { HASH_MAX } from "../../ring/handoff.ts";
+import { CALL_HEADER, HASH_MAX } from "../../ring/handoff.ts";
 import { hasher } from "../../ring/hash/index.ts";
 
 const PAGE_RECORDS = 1_000;
@@ -70,4 +70,15 @@ export class KvShard extends Example {
   }
 }
 
-export { default } from "../../examples/kv-shard/worker.ts";
+/** The time spent in `copy` calls, taken outside the object so that it includes making them durable. */
+let copyMs = 0;
+
+export default {
+  async fetch(...call: Parameters<typeof example.fetch>): Promise<Response> {
+    if (call[0].url.endsWith("/copy-ms")) return new Response(String(copyMs));
+    const startedAt = Date.now();
+    const response = await example.fetch(...call);
+    if (call[0].headers.get(CALL_HEADER) === "copy") copyMs += Date.now() - startedAt;
+    return response;
+  },
+};

@@ -74,7 +74,8 @@ export async function benchCopy(): Promise<void> {
       ],
       [
         row("One plain bulk stream", bulkSeconds),
-        row("A whole handoff, with its commits and the deletion of the old copy", handoffSeconds),
+        row("The copying in a handoff", Number(await get(target, "/copy-ms")) / 1000),
+        row("That whole handoff, with its commits and the deletion of the old copy", handoffSeconds),
       ],
     );
   } finally {

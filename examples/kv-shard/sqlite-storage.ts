@@ -10,6 +10,13 @@ type Row = [hash: number, key: string, id: string, stamp: string, value: ArrayBu
 
 const SCAN_BYTES = 1024 * 1024;
 const SELECT = "SELECT hash, key, id, stamp, value FROM records";
+const SELECT_BARE = "SELECT hash, key, id, '', NULL FROM records";
+// A row's number begins with its hash, so a slot's rows lie together on disk, to be read and deleted in one pass.
+const UPSERT = `
+  INSERT INTO records (rowid, hash, key, id, stamp, value) VALUES (
+    coalesce((SELECT max(rowid) + 1 FROM records WHERE rowid >= ?1 << 31 AND rowid <= (?1 << 31) + 0x7fffffff), ?1 << 31),
+    ?1, ?2, ?3, ?4, ?5
+  ) ON CONFLICT (hash, key, id) DO UPDATE SET stamp = ?4, value = ?5 WHERE ?4 >= stamp`;
 
 /** The kit's storage on SQLite. The runtime holds back every answer until the writes before it are durable. */
 export class SqliteStorage implements Storage {
@@ -29,25 +36,24 @@ export class SqliteStorage implements Storage {
     return this.select(`${SELECT} WHERE hash = ? AND key = ? AND id = ?`, hash, key, id)[0];
   }
 
-  scan(start: number, end: number, after: Position | undefined, limit: number): StoredRecord[] {
+  scan(start: number, end: number, after: Position | undefined, limit: number, bare = false): StoredRecord[] {
+    const select = bare ? SELECT_BARE : SELECT;
     const order = "hash <= ? ORDER BY hash, key, id LIMIT ?";
     return after && after.hash >= start
       ? this.select(
-          `${SELECT} WHERE (hash, key, id) > (?, ?, ?) AND ${order}`,
+          `${select} WHERE (hash, key, id) > (?, ?, ?) AND ${order}`,
           after.hash,
           after.key,
           after.id,
           end,
           limit,
         )
-      : this.select(`${SELECT} WHERE hash >= ? AND ${order}`, start, end, limit);
+      : this.select(`${select} WHERE hash >= ? AND ${order}`, start, end, limit);
   }
 
   put(records: readonly StoredRecord[]): void {
-    const upsert = `INSERT INTO records VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-      SET stamp = excluded.stamp, value = excluded.value WHERE excluded.stamp >= stamp`;
     for (const { hash, key, id, stamp, value } of records)
-      this.database.sql.exec(upsert, hash, key, id, stamp, value);
+      this.database.sql.exec(UPSERT, hash, key, id, stamp, value);
   }
 
   remove(positions: readonly Position[]): void {

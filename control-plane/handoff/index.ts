@@ -10,11 +10,14 @@ import { hasAutoHandoff, type RingState } from "../state/ring-state.ts";
 import { Desk, Superseded } from "./desk.ts";
 import { Driver } from "./driver.ts";
 import { findDeadLeavers, refuseLoss } from "./only-copies.ts";
+import { movesAtOnce } from "./planner.ts";
 import { progressOf } from "./progress.ts";
 import { blankState, loadState, saveState } from "./state.ts";
 import { verifyStep } from "./verify.ts";
 
-/** A change of `replicas` pauses the whole ring, for longer the more shards must vote. */
+export { movesAtOnce };
+
+/** A change of `replicas` or `writes` pauses the whole ring, for longer the more shards must vote. */
 const RESIZE_SHARDS_MAX = 100;
 
 /** Null for a ring that has never had automatic handoffs. The ring served last comes last. */
@@ -66,12 +69,12 @@ export async function guardOnlyCopies(
   if (!hasAutoHandoff(ring) || ring.staged) return;
   const { spec } = ring.layout;
   if (
-    spec.replicas !== target.spec.replicas &&
+    movesAtOnce(ring.layout, target) &&
     Math.max(spec.shards.length, target.spec.shards.length) > RESIZE_SHARDS_MAX
   ) {
     throw new Problem(
       "limit_exceeded",
-      `An automatic handoff can change replicas on up to ${RESIZE_SHARDS_MAX} shards.`,
+      `An automatic handoff can change replicas or writes on up to ${RESIZE_SHARDS_MAX} shards.`,
     );
   }
   const { desk } = driverOf(plane, ring)!;

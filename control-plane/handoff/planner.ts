@@ -1,9 +1,10 @@
 // Chooses the next batch from what is staged.
 import type { Layout } from "../../ring/build/layout.ts";
-import { HASH_SPACE, type Move, movesBetween, sharesOf } from "../../ring/build/moves.ts";
+import { arcEnd, HASH_SPACE, type Move, movesBetween, sharesOf } from "../../ring/build/moves.ts";
 import type { Batch, Span } from "../../ring/handoff.ts";
 import { hasher } from "../../ring/hash/index.ts";
 import { firstNot } from "../../ring/search.ts";
+import { slotCount } from "../../ring/table.ts";
 import type { PinMove } from "../state/record.ts";
 import type { RingState } from "../state/ring-state.ts";
 import type { Desk } from "./desk.ts";
@@ -60,9 +61,8 @@ export function planBatch(desk: Desk, firstHash: number): Plan | undefined {
   }
   if (!staged) return undefined;
 
-  if (layout.table.replicas !== staged.layout.table.replicas) {
-    // A table has one number of holders for all of its slots, so they all change at once.
-    const moves = [...movesBetween(layout, staged.layout)];
+  if (movesAtOnce(layout, staged.layout)) {
+    const moves = everyRange(layout, staged.layout);
     if (keys.length > 0 || !moves.every(({ from, to }) => fit(from, to))) return undefined;
     return gather(layout, moves, fit, "all", () => false);
   }
@@ -70,8 +70,18 @@ export function planBatch(desk: Desk, firstHash: number): Plan | undefined {
   return gather(layout, rotated(layout, staged.layout, firstHash), fit, "ranges", isFull);
 }
 
+/**
+ * A ring has one number of holders, and one rule for writes, for all of its slots. Under another, a
+ * reader could miss a write, so all holders are first brought up to date, in one batch.
+ */
+export function movesAtOnce(live: Layout, target: Layout): boolean {
+  const { replicas } = live.table;
+  return replicas !== target.table.replicas || (replicas > 1 && live.spec.writes !== target.spec.writes);
+}
+
 /** Whether nothing staged is left to move. */
 export function hasArrived(ring: RingState): boolean {
+  if (movesAtOnce(ring.layout, ring.staged!.layout)) return false;
   return (
     movesBetween(ring.layout, ring.staged!.layout).next().done === true && stagedPinChanges(ring).length === 0
   );
@@ -99,6 +109,19 @@ function keyMoves(ring: RingState): Candidate[] {
   });
 }
 
+function everyRange(live: Layout, target: Layout): Candidate[] {
+  const endsOf = ({ table }: Layout): number[] =>
+    Array.from({ length: slotCount(table) }, (_, arc) => arcEnd(table, arc));
+  return [...new Set([...endsOf(live), ...endsOf(target), HASH_SPACE - 1])]
+    .sort((a, b) => a - b)
+    .map((end, i, ends) => ({
+      start: (ends[i - 1] ?? -1) + 1,
+      end,
+      from: holdersAt(live, end),
+      to: holdersAt(target, end),
+    }));
+}
+
 function* rotated(live: Layout, target: Layout, firstHash: number): Generator<Move> {
   for (const move of movesBetween(live, target)) if (move.start >= firstHash) yield move;
   for (const move of movesBetween(live, target)) {
@@ -118,6 +141,7 @@ function fitter(desk: Desk): Fit {
   );
   const circumstances: Circumstances = {
     spec: layout.spec,
+    isAtOnce: staged !== undefined && movesAtOnce(layout, staged.layout),
     isDead: (id) => desk.deadForMs(id) >= DEAD_AFTER_MS,
     isAbandoned: (id) => staged?.forced === true && abandoned.includes(id),
     mayOust(id) {
@@ -129,7 +153,7 @@ function fitter(desk: Desk): Fit {
   return (from, to) => {
     const name = `${from}>${to}`;
     if (!known.has(name)) {
-      const roles = rolesFor(from, nextHolders(from, to, circumstances.isDead), circumstances);
+      const roles = rolesFor(from, nextHolders(from, to, circumstances), circumstances);
       known.set(name, roles?.voters.some((id) => busy.has(id)) ? undefined : roles);
     }
     return known.get(name);

@@ -5,6 +5,8 @@ import { needsOneOwner } from "./desk.ts";
 
 export interface Circumstances {
   readonly spec: Spec;
+  /** The whole ring changes in one batch, from which every holder comes out up to date. */
+  readonly isAtOnce: boolean;
   isDead(id: string): boolean;
   /** The operator is taking all ownership from it, and it has been dead for long enough. */
   mayOust(id: string): boolean;
@@ -23,10 +25,10 @@ export interface Roles extends Omit<Transfer, "spans"> {
 export function nextHolders(
   from: readonly string[],
   to: readonly string[],
-  isDead: (id: string) => boolean,
+  { isDead, isAtOnce }: Circumstances,
 ): readonly string[] {
   const leavers = from.filter((id) => !to.includes(id));
-  if (leavers.length <= 1 || from.length !== to.length) return to;
+  if (isAtOnce || leavers.length <= 1 || from.length !== to.length) return to;
   const leaver = leavers.find(isDead) ?? leavers.at(-1)!;
   return [...from.filter((id) => id !== leaver), to.find((id) => !from.includes(id))!];
 }
@@ -50,8 +52,8 @@ export function rolesFor(
     return undefined;
   }
 
-  const resizes = from.length !== to.length;
-  const newcomers = resizes ? to : to.filter((id) => !from.includes(id));
+  const isAnew = circumstances.isAtOnce || from.length !== to.length;
+  const newcomers = isAnew ? to : to.filter((id) => !from.includes(id));
   let [sources, receivers] = [present, newcomers];
   if (spec.writes === "primary") {
     // The owner has every write. If it is dead, its heir's copy becomes the truth.
@@ -61,7 +63,7 @@ export function rolesFor(
   }
   if (receivers.some(isDead)) return undefined;
   const voters = [...new Set([...present, ...receivers])];
-  return { from, to, sources, receivers, voters, absent, ousts, reseats: resizes || absent.length > 0 };
+  return { from, to, sources, receivers, voters, absent, ousts, reseats: isAnew || absent.length > 0 };
 }
 
 /** Whether the holders that are alive have every acknowledged write among them. */

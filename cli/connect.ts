@@ -27,12 +27,14 @@ const NEXT_STEPS: Partial<Record<ProblemCode, (ring: string) => string>> = {
 
 /** The control plane said no. */
 export class Refusal extends Failure {
+  readonly status: number;
   readonly errors: readonly FieldError[];
 
-  constructor({ message, code, errors }: ApiError, ring: string) {
+  constructor({ message, status, code, errors }: ApiError, ring: string) {
     const next = code ? NEXT_STEPS[code]?.(shellWord(ring)) : WRONG_URL;
     // The API names its query parameters, and each is a flag here.
-    super(message.replace(/\?(\w+)=true/g, "--$1"), next, code);
+    super(message.replace(/(?<=^|\s)\?(force|fenced|steps)(=true)?/g, "--$1"), next, code);
+    this.status = status;
     this.errors = errors;
   }
 }

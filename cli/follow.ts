@@ -1,6 +1,7 @@
 // Waits for a staged change that ends by itself: steps, or an automatic handoff.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Client } from "../control-plane/client/index.ts";
+import type { Answer, Client } from "../control-plane/client/index.ts";
+import { Refusal } from "./connect.ts";
 import { Failure } from "./failure.ts";
 import { duration } from "./output/format.ts";
 import { withProgress } from "./output/progress.ts";
@@ -9,6 +10,7 @@ import type { Terminal } from "./output/terminal.ts";
 
 const POLL_MS_MIN = 100;
 const POLL_MS_MAX = 2_000;
+const ANSWER_MS_MAX = 15_000;
 
 export async function isSelfDriven(client: Client, ring: string): Promise<boolean> {
   const params = { ring };
@@ -30,9 +32,11 @@ export async function follow(
   const startedAt = Date.now();
   await withProgress(terminal, async (report) => {
     for (;;) {
-      const status = await client.call("GET /v1/rings/{ring}/status", { params });
-      if (!status.handoff && status.pinMoves.length === 0) return;
-      const { fraction, detail } = progressOf(status);
+      const status = await poll(client, ring);
+      if (status && !status.handoff && status.pinMoves.length === 0) return;
+      const { fraction, detail } = status
+        ? progressOf(status)
+        : { fraction: 0, detail: "the control plane does not answer" };
       report(fraction, detail);
       const waitedMs = Date.now() - startedAt;
       if (waitedMs >= timeoutMs) {
@@ -56,4 +60,20 @@ export async function follow(
   }
   terminal.say([[`Done. Ring ${ring} is at version ${version}.`, "green"]]);
   return { finishedVersion: version };
+}
+
+/** The change outlives a restart of the control plane or a broken connection, so the waiting does too. */
+async function poll(
+  client: Client,
+  ring: string,
+): Promise<Answer<"GET /v1/rings/{ring}/status"> | undefined> {
+  try {
+    return await client.call("GET /v1/rings/{ring}/status", {
+      params: { ring },
+      signal: AbortSignal.timeout(ANSWER_MS_MAX),
+    });
+  } catch (error) {
+    if (error instanceof Refusal && error.status < 500) throw error;
+    return undefined;
+  }
 }

@@ -3,7 +3,7 @@ import type { Answer } from "../../control-plane/client/index.ts";
 import { inBatches } from "../batches.ts";
 import { connect } from "../connect.ts";
 import { Failure } from "../failure.ts";
-import { openRows, type ReadOptions, type RowFile } from "../files/rows.ts";
+import { openRows, type ReadOptions, type RowFile, TOTAL } from "../files/rows.ts";
 import { fetchRing } from "../local-ring.ts";
 import { count, ratio } from "../output/format.ts";
 import { withProgress } from "../output/progress.ts";
@@ -30,10 +30,17 @@ export async function load(input: LoadInput, terminal: Terminal): Promise<void> 
   });
   const tally = new Tally(lookup);
   let rowCount = 0;
+  let sum = 0;
   await withProgress(terminal, async (report) => {
     for await (const rows of file.batches) {
-      for (const { key, value, line } of rows)
-        tally.add(key, value === undefined ? 1 : requestsIn(value, line, file));
+      for (const { key, value, line } of rows) {
+        const requests = value === undefined ? 1 : requestsIn(value, line, file);
+        // It would pass for one key with half of all the load.
+        if (requests === sum && TOTAL.test(key))
+          throw file.failure(line, "this row is the sum of those above it.", "Remove it.");
+        tally.add(key, requests);
+        sum += requests;
+      }
       rowCount += rows.length;
       report(file.fractionRead(), count(rowCount, "row"));
     }

@@ -1,6 +1,6 @@
 import type { Client } from "../../control-plane/client/index.ts";
 import { parseAddress } from "../../ring/address.ts";
-import { CLIENT_IP_HEADER, checkedKey, keyOf } from "../../ring/key/index.ts";
+import { CLIENT_IP_HEADER, checkedKey, compileKey, type KeyedRequest } from "../../ring/key/index.ts";
 import { KEY_BYTES_MAX } from "../../ring/limits.ts";
 import { type Locator, locator, type Placement } from "../../ring/locate.ts";
 import { Routes } from "../../ring/route.ts";
@@ -21,6 +21,8 @@ interface LocateInput extends ReadOptions {
   readonly method?: string;
   readonly ip?: string;
 }
+
+type DescribedRequest = KeyedRequest & { readonly method: string };
 
 export async function locate(input: LocateInput, terminal: Terminal): Promise<void> {
   const { ring, keys, file, url } = input;
@@ -96,27 +98,39 @@ async function locateFile(
   if (json) await terminal.stream("\n]}\n");
 }
 
-/** It is never sent. */
-function requestOf(url: string, { header = [], data, method, ip }: LocateInput): Request {
+/** Node's headers hold only Latin-1, where the router's runtime reads UTF-8. */
+class Utf8Headers extends Headers {
+  override append(name: string, value: string): void {
+    super.append(name, Buffer.from(value).toString("latin1"));
+  }
+
+  override get(name: string): string | null {
+    const value = super.get(name);
+    return value && Buffer.from(value, "latin1").toString();
+  }
+}
+
+function requestOf(url: string, { header = [], data, method, ip }: LocateInput): DescribedRequest {
   if (!/^https?:\/\//i.test(url) || !URL.canParse(url))
     throw new Failure("--url needs a whole URL, such as https://api.example.com/users/1");
-  const headers = new Headers(ip ? { [CLIENT_IP_HEADER]: ip } : {});
+  const headers = new Utf8Headers(ip ? { [CLIENT_IP_HEADER]: ip } : {});
   for (const text of header) {
     const [, name, value] = /^([^\s:]+):(.*)$/.exec(text) ?? [];
     if (!name) throw new Failure(`Write the header ${JSON.stringify(text)} as "Name: value".`);
     headers.append(name, value!);
   }
-  const { href } = Object.assign(new URL(url), { hash: "" });
-  return new Request(href, {
-    method: method?.toUpperCase() ?? (data === undefined ? "GET" : "POST"),
+  const body = data === undefined ? undefined : Buffer.from(data);
+  return {
+    method: method?.toUpperCase() ?? (body ? "POST" : "GET"),
+    address: parseAddress(Object.assign(new URL(url), { hash: "", username: "", password: "" }).href),
     headers,
-    body: data,
-  });
+    bodyUpTo: async (bytesMax) => (body && body.length <= bytesMax ? body : undefined),
+  };
 }
 
 async function locateRequest(
   client: Client,
-  request: Request,
+  request: DescribedRequest,
   expected: string | undefined,
   terminal: Terminal,
 ): Promise<void> {
@@ -124,10 +138,10 @@ async function locateRequest(
   const claims = rings.flatMap(({ name, routes, keyless }) =>
     [...routes, ...keyless].map((route) => [route, { ring: name, route }] as const),
   );
-  const match = new Routes(claims).match(parseAddress(request.url));
+  const match = new Routes(claims).match(request.address);
   if (!match)
     throw new Failure(
-      `No ring has a route for ${request.url}, so the router answers 404.`,
+      "No ring has a route for that URL, so the router answers 404.",
       "List the routes with: ringway status",
     );
   if (expected !== undefined && match.ring !== expected) {
@@ -147,15 +161,15 @@ async function locateRequest(
 }
 
 /** The request's place, or why it has none. */
-async function fateOf(local: LocalRing, request: Request): Promise<Placement | string> {
+async function fateOf(local: LocalRing, request: DescribedRequest): Promise<Placement | string> {
   const { rules } = local.view;
   const matches = (patterns: readonly string[] = []): boolean =>
-    new Routes(patterns.map((pattern) => [pattern, true])).match(parseAddress(request.url)) ?? false;
+    new Routes(patterns.map((pattern) => [pattern, true])).match(request.address) ?? false;
   if (rules.broadcast?.methods.includes(request.method) || matches(rules.broadcast?.routes)) {
     return "It is a broadcast: with the right token it goes to every shard.";
   }
   if (matches(rules.keyless)) return "The route is keyless, so it goes to any healthy shard.";
-  const key = await keyOf(rules, request);
+  const key = await compileKey(rules)(request);
   if (typeof key === "string") return locatorOf(local)(key, true);
   if (key) return `The router refuses it: ${key.code}.`;
   const fate = rules.onMissingKey === "spread" ? "it goes to any shard, by weight" : "the router answers 400";

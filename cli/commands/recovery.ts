@@ -3,6 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { createWriteStream, existsSync, openAsBlob, rmSync } from "node:fs";
 import { rename, stat } from "node:fs/promises";
+import { dirname } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { isDeepStrictEqual } from "node:util";
 import { JSONParser } from "@streamparser/json";
@@ -30,6 +31,7 @@ export async function backup(
     for await (const piece of pieces) await terminal.stream(piece);
     return;
   }
+  await stat(dirname(path));
   const draft = `${path}.${randomUUID()}.unfinished`;
   await withCleanup(
     () => rmSync(draft, { force: true }),

@@ -12,6 +12,9 @@ import { openText } from "./text.ts";
 const HEAD_CHARS = 64 * 1024;
 const ROW_CHARS_MAX = 32 * 2 ** 20;
 
+/** How a spreadsheet names its last row. It could also be a real key. */
+export const TOTAL = /^(grand )?(totals?|sum):?$/i;
+
 export interface ReadOptions {
   readonly column?: string;
   readonly format?: "csv" | "jsonl" | "lines";
@@ -80,9 +83,10 @@ export async function openRows(
   await fill(HEAD_CHARS);
 
   let rows: Row[] = [];
-  let lastLine = 0;
+  let last: Row | undefined;
   const failure: Source["failure"] = (line, problem, next) =>
     new Failure(`${name}:${line}: ${problem}`, next);
+  if (isLast && text.trim() === "") throw failure(1, "the file is empty.");
   const source: Source = {
     head: text,
     newline: /^[^\n]*\r[^\n]/.test(text.slice(0, HEAD_CHARS)) && !/\r\n/.test(text) ? "\r" : "\n",
@@ -102,8 +106,8 @@ export async function openRows(
       if (key === "") throw failure(line, "the key is empty.", "Give the row a key, or remove it.");
       if (checkedKey(key) !== key)
         throw failure(line, `the key is too long: the limit is ${KEY_BYTES_MAX / 1024} KiB.`);
-      rows.push({ key, value, text: row.endsWith(source.newline) ? row : row + source.newline, line });
-      lastLine = line;
+      last = { key, value, text: row.endsWith(source.newline) ? row : row + source.newline, line };
+      rows.push(last);
     },
   };
   const format =
@@ -122,16 +126,22 @@ export async function openRows(
         text = text.slice(reader.read(text, isLast));
         yield rows;
         rows = [];
-        if (isLast) return;
+        if (isLast) break;
         if (text.length > ROW_CHARS_MAX) {
           throw failure(
-            lastLine + 1,
+            (last?.line ?? 0) + 1,
             "the row is too long: the limit is 32 MiB.",
             "Look for a quote that is never closed.",
           );
         }
         // Doubling keeps a long row from being scanned again for every chunk.
         await fill(2 * text.length + 1);
+      }
+      if (format === "csv" && last && TOTAL.test(last.key)) {
+        source.note(
+          last.line,
+          `"${last.key}" was taken as a key. If this row is a sum, remove it and run this again.`,
+        );
       }
     } finally {
       await iterator.return?.();

@@ -15,8 +15,14 @@ export const parse: Parser = (text, refuse) => {
     merge: true,
     prettyErrors: false,
   });
-  for (const { pos, message } of [...document.errors, ...document.warnings])
-    refuse(pos[0], `not valid YAML: ${message}`);
+  for (const { pos, code, message } of [...document.errors, ...document.warnings]) {
+    refuse(
+      pos[0],
+      code === "MULTIPLE_DOCS"
+        ? "a file holds one spec, and a second starts here"
+        : `not valid YAML: ${message}`,
+    );
+  }
 
   visit(document, {
     Map(_, { items }): void {

@@ -40,9 +40,18 @@ export async function readSpec(path: string, terminal: Terminal): Promise<SpecFi
   const next = "Nothing was changed. Mend the file and run this again.";
   const isJson = /\.json[c5]?$/i.test(path) || (!/\.ya?ml$/i.test(path) && /^\s*[{/]/.test(text));
   const { parse } = await (isJson ? import("./spec-json.ts") : import("./spec-yaml.ts"));
-  const { value, offsetOf } = parse(text, (offset, problem) => {
-    throw new Failure(`${at(offset)}: ${problem}`, next);
-  });
+  let parsed: Parsed;
+  try {
+    parsed = parse(text, (offset, problem) => {
+      throw new Failure(`${at(offset)}: ${problem}`, next);
+    });
+  } catch (error) {
+    // Endless nesting or aliases, which have no one line.
+    throw error instanceof Failure
+      ? error
+      : new Failure(`${name} cannot be read: ${(error as Error).message}`, next);
+  }
+  const { value, offsetOf } = parsed;
 
   /** A field that is missing is reported at what should hold it. */
   const nearest = (path: readonly string[]): number =>

@@ -28,6 +28,24 @@ async function transcript(name: string, commands: string) {
   await expect(steady).toMatchFileSnapshot(`transcripts/${name}.txt`);
 }
 
+/** Runs a command over connections that break, after the control plane has answered, whenever `breaks` says. */
+async function throughRelay(command: string, breaks: (url: string) => boolean) {
+  const relay = createServer(async (request, response) => {
+    const { method, url, headers } = request;
+    const sent = await buffer(request);
+    const answer = await fetch(stack.adminUrl + url, { method, headers, body: sent.length ? sent : null });
+    const body = await answer.text();
+    if (breaks(url)) return response.destroy();
+    response.writeHead(answer.status, { "content-type": answer.headers.get("content-type") }).end(body);
+  });
+  await once(relay.listen(0, "127.0.0.1"), "listening");
+  const { code } = await cli(command, {
+    env: { ...env, RINGWAY_URL: `http://127.0.0.1:${relay.address().port}` },
+  });
+  relay.close();
+  return code;
+}
+
 describe("transcripts", () => {
   test("a cache ring, from its first plan to its deletion", () => {
     file("web.json", JSON.stringify(specOf("web")));
@@ -112,6 +130,7 @@ describe("transcripts", () => {
       `
       locate --url https://api.test/orders -H x-tenant:acme
       locate --url https://api.test/chat -d {"session":"acme"}
+      locate --url https://api.test/orders -H x-tenant:東京
       locate --url https://api.test/orders
       locate --url https://login.test/
       locate --url https://other.test/
@@ -166,19 +185,19 @@ describe("a change", () => {
   test("whose answer is lost is asked for again, and made once", async () => {
     await create("lost");
     let writes = 0;
-    const relay = createServer(async (request, response) => {
-      const { method, url, headers } = request;
-      const answer = await fetch(stack.adminUrl + url, { method, headers, body: await buffer(request) });
-      const body = await answer.text();
-      if (!url.includes("dryRun") && writes++ === 0) return response.destroy();
-      response.writeHead(answer.status, { "content-type": answer.headers.get("content-type") }).end(body);
-    });
-    await once(relay.listen(0, "127.0.0.1"), "listening");
-    const { code } = await cli("shard remove lost a -y", {
-      env: { ...env, RINGWAY_URL: `http://127.0.0.1:${relay.address().port}` },
-    });
-    relay.close();
+    const code = await throughRelay(
+      "shard remove lost a -y",
+      (url) => !url.includes("dryRun") && writes++ === 0,
+    );
     expect([code, writes, await versionOf("lost")]).toEqual([0, 2, 2]);
+  });
+
+  test("is still followed while the control plane cannot be reached", async () => {
+    await create("outage");
+    let polls = 0;
+    const command = "shard remove outage a --steps 2 --every 10ms -y --wait";
+    expect(await throughRelay(command, (url) => url.endsWith("status") && ++polls > 1 && polls < 5)).toBe(0);
+    expect(polls).toBeGreaterThan(4);
   });
 
   test("in steps is followed to its end, to the deadline, or to an abort", async () => {

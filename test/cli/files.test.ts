@@ -3,12 +3,13 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { packageRoot } from "../../cli/package-root.ts";
 import { busiestByChance } from "../../cli/partition/chance.ts";
 import { ShardFiles } from "../../cli/partition/shard-files.ts";
 import { Tally } from "../../cli/tally.ts";
 import { buildRing, lookupOf } from "../../ring/build/ring.ts";
+import { startShards } from "../support/shards.ts";
 import { until } from "../support/stack.ts";
 import { scratch } from "./run.ts";
 import { STORE, shards, specOf, startSession } from "./session.ts";
@@ -31,6 +32,27 @@ test("locate --file answers as the control plane does", async () => {
   expect((await cli(`locate where --file ${path}`)).stdout.split("\n")[8]).toBe(
     `007\t${expected[7].slot}\tc\tc`,
   );
+});
+
+test("locate --url finds the hash and the shard that the router does", async () => {
+  const origins = await startShards([..."abc"]);
+  onTestFinished(async () => void (await Promise.all(origins.map((origin) => origin.stop()))));
+  const key = ["{header:x-tenant}", "{query:q}", "{segment:2}"];
+  await create("real", { routes: ["*/real/*"], key, shards: origins.map((origin) => origin.spec) });
+  await stack.routed("real", "/real/1");
+  for (const [path, tenant = ""] of [
+    ["/real/1", "東京"],
+    ["/real/1", "zoë"],
+    ["/real/x?q=a%20b+c"],
+    ["/real/caf%C3%A9"],
+    ["/real/a/../é#top"],
+  ]) {
+    const url = stack.routerUrl + path;
+    const response = await fetch(url, { headers: { "x-tenant": Buffer.from(tenant).toString("latin1") } });
+    const [{ hash, target }] = (await json(["locate", "--url", url, "-H", `x-tenant: ${tenant}`])).placements;
+    expect(response.headers.get("x-route")).toContain(`hash=${hash},`);
+    expect((await response.json()).shard).toBe(target);
+  }
 });
 
 describe("partition", () => {
@@ -138,6 +160,9 @@ describe("load", () => {
     const path = file("hot.csv", `path,count\n/hot,30000\n${keys.map((key) => `${key},20\n`).join("")}`);
     expect((await cli(`load hot ${file("half.csv", "key,count\na,5\nb,1.234\n")}`)).stderr).toContain(
       "half.csv:3: the count",
+    );
+    expect((await cli(`load hot ${file("sum.csv", "key,count\na,5\nb,2\nTotal,7\n")}`)).stderr).toContain(
+      "sum.csv:4: this row is the sum",
     );
     expect((await json("status hot")).load).toBeNull();
 

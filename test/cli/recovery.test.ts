@@ -1,5 +1,5 @@
 // A control plane that starts behind KV, and then drives a handoff through shards on the origin kit.
-import { once } from "node:events";
+import { EventEmitter, once } from "node:events";
 import { serve } from "@hono/node-server";
 import { afterAll, expect, test } from "vitest";
 import { MemoryStorage, OriginKit } from "../../origin/index.ts";
@@ -15,13 +15,20 @@ afterAll(() => {
   for (const server of servers) server.close().closeAllConnections();
 });
 
+const gate = new EventEmitter();
+const released = once(gate, "open");
+
+/** Shard c answers nothing until it is released. */
 async function kitShard(id: string) {
   const kit = new OriginKit({
     shard: id,
     token: await shardToken(secret, "auto", id),
     storage: new MemoryStorage(),
   });
-  const fetch = (request: Request) => kit.handle(request, () => new Response());
+  const fetch = async (request: Request) => {
+    if (id === "c") await released;
+    return kit.handle(request, () => new Response());
+  };
   const server = serve({ fetch, port: 0, hostname: "127.0.0.1", overrideGlobalObjects: false });
   servers.push(server);
   await once(server, "listening");
@@ -45,9 +52,10 @@ test("a foreign snapshot blocks changes until it is adopted", async () => {
 test("an automatic handoff, of slots or of a pin, is followed to its end", async () => {
   const [a, b, c] = await Promise.all([..."abc"].map(kitShard));
   await create("auto", { ...STORE, handoff: "auto", shards: [a, b] });
-  const { code, stderr } = await cli(`shard add auto c ${c.url}`, { answer: () => "y" });
-  expect(stderr).toMatch(/\d+ of 1,36\d slots/);
-  expect(code).toBe(0);
+  expect((await cli(`shard add auto c ${c.url} -y`)).stdout).toContain("ringway wait auto");
+  expect((await cli("status auto")).stdout).toMatch(/adds c; 0 of 1,36\d slots, 0 B/);
+  gate.emit("open");
+  await json("wait auto");
   expect(await json("status auto")).toMatchObject({ handoff: null, shards: { length: 3 } });
 
   const { result, version, finishedVersion } = await json("pin set auto acme a -y --wait");

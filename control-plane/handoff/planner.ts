@@ -1,5 +1,6 @@
 // Chooses the next batch from what is staged.
 import type { Layout } from "../../ring/build/layout.ts";
+import { memoized } from "../../ring/build/memoized.ts";
 import { arcEnd, HASH_SPACE, type Move, movesBetween, sharesOf } from "../../ring/build/moves.ts";
 import type { Batch, Span } from "../../ring/handoff.ts";
 import { hasher } from "../../ring/hash/index.ts";
@@ -95,9 +96,10 @@ function stagedPinChanges({ layout, staged }: RingState): PinChange[] {
     .map((key) => ({ key, pin: pins.get(key) ?? null }));
 }
 
-export function wantedPinChanges(ring: RingState): Map<string, string | null> {
-  return new Map([...stagedPinChanges(ring), ...ring.pinMoves].map(({ key, pin }) => [key, pin]));
-}
+export const wantedPinChanges: (ring: RingState) => ReadonlyMap<string, string | null> = memoized(
+  (ring: RingState) =>
+    new Map([...stagedPinChanges(ring), ...ring.pinMoves].map(({ key, pin }) => [key, pin])),
+);
 
 function keyMoves(ring: RingState): Candidate[] {
   const { layout } = ring;

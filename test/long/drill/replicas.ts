@@ -1,5 +1,6 @@
 // Three replicas: quorums with a shard dead, repair, and reads past a slow holder.
 import { setTimeout as sleep } from "node:timers/promises";
+import { until } from "../../support/stack.ts";
 import { QUORUMS, RING, verifyAll } from "../../support/store/admin.ts";
 import type { Send } from "../../support/store/history.ts";
 import { withCluster } from "./cluster.ts";
@@ -25,6 +26,8 @@ export function drillQuorums() {
       await change("PUT", "/shards/e", { url: shards.e!.spec.url });
       await cluster.settled();
       await shards.a!.start();
+      // Until it has been told what it missed, it refuses the new holders and so still counts as dead.
+      await until("a has caught up", async () => (await cluster.status()).kitErrors.length === 0);
       say("remove b while it is dead, then let it come back");
       await shards.b!.kill();
       await change("DELETE", "/shards/b");

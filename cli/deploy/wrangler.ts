@@ -65,7 +65,7 @@ export class Wrangler {
 
   /** Undefined only when Cloudflare says that there is no such Worker. */
   async deployed(): Promise<Deployed | undefined> {
-    const secrets = await this.#json<{ name: string }[]>("secret", "list", "--format", "json").catch(
+    const secrets = await this.#json<{ name: string }[]>("secret", "list", "--format=json").catch(
       (error: Error) => {
         if (!/Worker "[\w-]+" not found/.test(error.message)) throw error;
       },

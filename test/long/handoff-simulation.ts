@@ -100,6 +100,7 @@ async function makeChange(fleet: Fleet, sim: Sim, run: { wasRestored: boolean },
     () => admin("POST", `${member}/demote`),
     () => admin("POST", `${RING_PATH}/rollback`, { version: dice.pick([1, version]) }),
     () => admin("PUT", `${RING_PATH}?force=true`, { ...spec, ...resized }),
+    () => admin("PUT", RING_PATH, { ...spec, ...dice.pick([SINGLE, QUORUMS]), replicas: spec.replicas }),
     () => {
       const keys = [...pinned, ...KEYS.filter(() => dice.chance(0.3))];
       const pins = keys.map((key) => [

@@ -20,6 +20,8 @@ export function drillQuorums() {
         await shards[id]!.kill();
         await sleep(2_000);
         await shards[id]!.start();
+        // A request that met this one dead must not also meet the next.
+        await sleep(1_000);
       }
       say("grow with a dead");
       await shards.a!.kill();

@@ -11,9 +11,9 @@ const KEY_COUNT = 65_536;
 const PIN_COUNT = 100_000;
 const SPREAD_COUNT = 100;
 const REDIS_SLOTS = 16_384;
-/** workerd's clock moves in whole milliseconds. */
-const BATCH_MS = 30;
-const BATCHES = 5;
+/** A short batch can slip between other processes, but workerd's clock moves in whole milliseconds. */
+const BATCH_MS = "WebSocketPair" in globalThis ? 30 : 1;
+const CELL_MS = 200;
 const ALLOCATION_KEYS = 4_000;
 const ALLOCATION_PASSES = 1_000;
 
@@ -100,7 +100,7 @@ export function allocation(cell: Cell): number {
 export function measure(cell: Cell): number {
   const { find, keys } = prepare(cell);
   const prefix = cell.keys.includes("joined") ? "example.com" : "";
-  const deadline = performance.now() + BATCHES * BATCH_MS;
+  const deadline = performance.now() + CELL_MS;
   let bestNs = Infinity;
   for (let batch = 0; batch < 2 || performance.now() < deadline; batch++) {
     const start = performance.now();

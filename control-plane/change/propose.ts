@@ -6,6 +6,7 @@ import { movesBetween } from "../../ring/build/moves.ts";
 import { nextLayout, placesAlike } from "../../ring/build/next-layout.ts";
 import { type PinChange, type Plan, pinChanges, planChange } from "../../ring/build/plan.ts";
 import { checked, type Wanted } from "../../ring/build/spec/resolve.ts";
+import { movesAtOnce } from "../handoff/index.ts";
 import { Problem } from "../problem.ts";
 import { hasAutoHandoff, newRing, type RingState, type Staged } from "../state/ring-state.ts";
 import type { Intent, Proposal } from "./proposal.ts";
@@ -116,7 +117,7 @@ function needsHandoff(ring: RingState, target: Layout, plan: Plan): boolean {
   if (live.spec.mode !== "store") return false;
   if (plan.rekeyedBy.includes("key")) return true;
   // Shards that keep their own ownership must learn of every change to it, data or none.
-  if (hasAutoHandoff(ring)) return plan.pinCount > 0 || differs(live, target);
+  if (hasAutoHandoff(ring)) return plan.pinCount > 0 || differs(live, target) || movesAtOnce(live, target);
   return (
     plan.moveCount > 0 ||
     plan.pinsMoved > 0 ||
@@ -172,6 +173,7 @@ export function withPins(
 function asksFor(layout: Layout, { spec, pins }: Wanted): boolean {
   return (
     placesAlike(layout, spec) &&
+    (spec.handoff !== "auto" || spec.replicas === 1 || layout.spec.writes === spec.writes) &&
     layout.spec.onUnpinned === spec.onUnpinned &&
     rekeyingFields(layout.spec, spec).length === 0 &&
     pins.size === layout.pins.size &&

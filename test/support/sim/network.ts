@@ -28,14 +28,10 @@ export class Network {
   }
 
   readonly fetch = (input: string | URL | Request, init?: RequestInit) => {
-    const request = new Request(input, init);
     // A request follows a signal only weakly, so the garbage collector would decide whether it is heard.
     const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
-    return new Promise<Response>((resolve, reject) => {
-      signal?.throwIfAborted();
-      signal?.addEventListener("abort", () => reject(signal.reason));
-      this.#exchange(request).then(resolve, reject);
-    });
+    if (signal?.aborted) return Promise.reject(signal.reason);
+    return unlessAborted(this.#exchange(new Request(input, init)), signal);
   };
 
   async #exchange(request: Request) {
@@ -51,4 +47,13 @@ export class Network {
     if (state === "resetting") throw new Error("Network connection lost.");
     return state === "garbling" ? new Response("error code: 520", { status: 520 }) : response;
   }
+}
+
+/** Apart from `fetch`, because a listener that can see the request keeps both it and the signal alive for ever. */
+function unlessAborted(answer: Promise<Response>, signal: AbortSignal | undefined) {
+  return new Promise<Response>((resolve, reject) => {
+    const abort = () => reject(signal!.reason);
+    signal?.addEventListener("abort", abort);
+    answer.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
+  });
 }

@@ -1,4 +1,7 @@
+import { count } from "../../control-plane/client/units.ts";
 import { escapeControls } from "./terminal.ts";
+
+export { bytes, count, duration } from "../../control-plane/client/units.ts";
 
 const NUMERIC = /^([+-]?[\d.,]+( ?(%|x|ms|[KMG]?i?B))?|-|)$/;
 
@@ -9,22 +12,6 @@ export function percent(fraction: number): string {
 
 export function ratio(value: number): string {
   return `${value.toFixed(2)}x`;
-}
-
-export function count(value: number, noun?: string): string {
-  const digits = Math.round(value).toLocaleString("en");
-  return noun ? `${digits} ${noun}${value === 1 ? "" : "s"}` : digits;
-}
-
-export function bytes(value: number): string {
-  const power = Math.min(3, Math.floor(Math.log2(value || 1) / 10));
-  return `${(value / 1024 ** power).toFixed(power && 1)} ${["B", "KiB", "MiB", "GiB"][power]}`;
-}
-
-export function duration(ms: number): string {
-  const seconds = Math.ceil(ms / 1000);
-  if (seconds < 120) return `${seconds} s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
 }
 
 /** Someone's text, kept to one line. */

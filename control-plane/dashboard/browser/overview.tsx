@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useLayoutEffect } from "preact/hooks";
 import { ringLink } from "./address.ts";
 import type { RingList } from "./api.ts";
-import { byName, count, counted, some } from "./format.ts";
+import { byName, count, some } from "./format.ts";
 import { Frame } from "./frame.tsx";
 import { Fact } from "./parts/card.tsx";
 import { State } from "./parts/notice.tsx";
@@ -73,7 +73,7 @@ function RingCard(ring: Ring): JSX.Element {
         <a href={ringLink(name)}>{name}</a>
       </h2>
       <p class="note">
-        {mode === "cache" ? "Cache" : "Store"} · {counted(shardCount, "shard")} · version {version}
+        {mode === "cache" ? "Cache" : "Store"} · {count(shardCount, "shard")} · version {version}
       </p>
       <p>
         <code>{some(routes, 2)}</code>

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import type { Outcome } from "../../../client/index.ts";
-import { count, counted, percent, some } from "../format.ts";
+import { count, percent, some } from "../format.ts";
 import { Notice } from "../parts/notice.tsx";
 import { Flows } from "./flows.tsx";
 
@@ -52,11 +52,11 @@ export function Preview({
 
 function headline({ result, plan }: Outcome): string {
   if (result === "unchanged") return "Nothing would change";
-  if (result === "created") return `The ring would come back with ${counted(plan.shards.length, "shard")}`;
+  if (result === "created") return `The ring would come back with ${count(plan.shards.length, "shard")}`;
   if (plan.rekeyedBy.length > 0) return `A new ${some(plan.rekeyedBy)} counts as moving every key`;
   if (plan.moved > 0) return `${percent(plan.moved)} of the keys would move`;
   if (plan.ownersMoved > 0) return `${percent(plan.ownersMoved)} of the keys would get another owner`;
-  return plan.pinsMoved > 0 ? `${counted(plan.pinsMoved, "pinned key")} would move` : "No slot would move";
+  return plan.pinsMoved > 0 ? `${count(plan.pinsMoved, "pinned key")} would move` : "No slot would move";
 }
 
 function changeLine({ action, shard, field, before, after }: Plan["changes"][number]): string {

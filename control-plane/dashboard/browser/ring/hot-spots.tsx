@@ -3,7 +3,7 @@ import { useContext } from "preact/hooks";
 import type { RingView } from "../api.ts";
 import { rebalance } from "../change/changes.ts";
 import { BeginContext } from "../change/dialog.tsx";
-import { counted, duration, figure, percent, some } from "../format.ts";
+import { count, duration, figure, percent, some } from "../format.ts";
 import { Card } from "../parts/card.tsx";
 
 const SPOTS_SHOWN = 5;
@@ -57,7 +57,7 @@ export function HotSpots({ status, ring }: RingView): JSX.Element {
         {load
           ? `From about ${figure(load.requests)} requests, the latest ${duration(load.ageMs)} ago. Keys may be secrets, so routers report only their hashes.`
           : "No load is known yet. Routers report it, or ringway load takes it from your logs."}
-        {spread.length > 0 && ` Spread over several shards: ${counted(spread.length, "key")}.`}
+        {spread.length > 0 && ` Spread over several shards: ${count(spread.length, "key")}.`}
         {ring.spec.rebalance === "auto" && " This ring rebalances by itself."}
       </p>
     </Card>

@@ -5,7 +5,7 @@ import { RINGS_LINK } from "../address.ts";
 import type { RingDetail } from "../api.ts";
 import { BeginContext, ChangeDialog, type Task } from "../change/dialog.tsx";
 import { askNewShard } from "../change/questions.tsx";
-import { counted, some } from "../format.ts";
+import { count, some } from "../format.ts";
 import { Frame } from "../frame.tsx";
 import { useLive } from "../use-live.ts";
 import { Figures } from "./figures.tsx";
@@ -75,8 +75,8 @@ function Heading({ ring }: { readonly ring: RingDetail }): JSX.Element {
         <h1>{ring.name}</h1>
         <ul class="rules">
           <li>{mode === "cache" ? "Cache ring" : "Store ring"}</li>
-          {replicas > 1 && <li>{counted(replicas, "replica")}</li>}
-          {ring.pinCount > 0 && <li>{counted(ring.pinCount, "pin")}</li>}
+          {replicas > 1 && <li>{count(replicas, "replica")}</li>}
+          {ring.pinCount > 0 && <li>{count(ring.pinCount, "pin")}</li>}
           {onUnpinned === "reject" && <li>Pinned keys only</li>}
           <li>
             Routes <code>{some(routes, 3)}</code>

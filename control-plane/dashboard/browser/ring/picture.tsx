@@ -2,7 +2,7 @@
 import type { JSX } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import type { RingView } from "../api.ts";
-import { count, counted, percent, times } from "../format.ts";
+import { count, percent, times } from "../format.ts";
 import { greatest } from "../totals.ts";
 import { band, baseline, point, type Sector, sectorsOf, turnAt } from "./sectors.ts";
 import { isOverloaded } from "./shard-state.ts";
@@ -105,7 +105,7 @@ function Label({ shards, held }: Sector): JSX.Element | null {
 function Totals({ status, ring }: RingView): JSX.Element {
   const { placement, onUnpinned } = ring.spec;
   const hasEqualSlots = placement === "balanced" || placement === "rendezvous";
-  const slots = hasEqualSlots ? counted(2 ** ring.slotBits, "slot") : `placed as ${placement}`;
+  const slots = hasEqualSlots ? count(2 ** ring.slotBits, "slot") : `placed as ${placement}`;
   return (
     <p class="centre">
       <strong class="large">{count(status.shards.length)}</strong>

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import type { ShardStatus, Status } from "../api.ts";
-import { counted, some } from "../format.ts";
+import { count, some } from "../format.ts";
 import { Notice } from "../parts/notice.tsx";
 import { PublishingNotice } from "../publishing.tsx";
 
@@ -11,16 +11,13 @@ export function Warnings({ status }: { readonly status: Status }): JSX.Element {
   const failing = shards.filter((shard) => shard.health === "failing" && !shard.down);
   const down = shards.filter((shard) => shard.down);
   const are = ({ length }: ShardStatus[]): string =>
-    `${counted(length, "shard")} ${length === 1 ? "is" : "are"}`;
+    `${count(length, "shard")} ${length === 1 ? "is" : "are"}`;
   const ids = (of: ShardStatus[]): string => some(of.map((shard) => shard.id));
   return (
     <>
       <PublishingNotice {...publishing} />
       {kitErrors.length > 0 && (
-        <Notice
-          tone="bad"
-          title={`The origin kit cannot be reached on ${counted(kitErrors.length, "shard")}.`}
-        >
+        <Notice tone="bad" title={`The origin kit cannot be reached on ${count(kitErrors.length, "shard")}.`}>
           A new ring or a handoff waits for its shards.
           {kitErrors.slice(0, KIT_ERRORS_SHOWN).map(({ shard, error }) => (
             <p key={shard}>

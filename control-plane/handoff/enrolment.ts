@@ -86,7 +86,7 @@ export async function greet(desk: Desk, shards: readonly Shard[]): Promise<void>
     const isBehind = state.behind.some((other) => other.id === id);
     if (state.unsurveyed.some((other) => other.id === id)) {
       state.unsurveyed = without(state.unsurveyed, id);
-      if (greeting.hashing === hashing && !isBehind) state.needsSurvey = true;
+      if (greeting.hashing === hashing) state.needsSurvey = true;
     }
     if (state.needsSurvey) return;
     if (state.fresh.includes(id) || isBehind) await enrol(desk, shard, greeting, hashing, isBehind);

@@ -8,7 +8,7 @@ import type { Storage } from "./storage.ts";
 const BUCKET_BITS = 24;
 const BUCKETS = 2 ** (32 - BUCKET_BITS);
 
-export interface Profile {
+interface Profile {
   /** The highest batch or enrolment seen. Anything lower is a message that came late. */
   readonly sequence: number;
   readonly enrolled?: { readonly sequence: number; readonly hashing: string };

@@ -5,7 +5,7 @@ import { isRead } from "../ring/quorum.ts";
 import { readBody } from "./body.ts";
 import { Refusal } from "./refusal.ts";
 
-export interface Relay {
+interface Relay {
   readonly holders: readonly string[];
   readonly needed: number;
   /** For a write that has none. */

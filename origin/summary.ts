@@ -11,7 +11,7 @@ const PAGE_BYTES = 1024 * 1024;
 const PAGE_RECORDS = 2048;
 
 /** A run of the receiver's records. It begins where the one before it ends. */
-export interface Chunk {
+interface Chunk {
   readonly until?: Position;
   readonly count: number;
   readonly digest: string;

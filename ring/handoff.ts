@@ -114,7 +114,7 @@ export interface Greeting {
   readonly tenures?: readonly Tenure[];
 }
 
-export type AuditStage = "recover" | "strays" | "gather" | "spread";
+type AuditStage = "recover" | "strays" | "gather" | "spread";
 
 export interface AuditCursor {
   readonly peer?: string;

@@ -12,7 +12,7 @@ import type { Decision } from "./state.ts";
 const REMIND_MS = 4_000;
 
 /** "later" waits for the alarm's next run. */
-export type BatchStatus = "going" | "later" | "committed" | "aborted";
+type BatchStatus = "going" | "later" | "committed" | "aborted";
 
 export class BatchRun {
   readonly plan: Plan;

@@ -59,7 +59,7 @@ export interface HandoffState {
   progress?: Progress;
 }
 
-export interface Progress {
+interface Progress {
   /** The version that staged the change. */
   readonly staged: number;
   readonly slotsTotal: number;

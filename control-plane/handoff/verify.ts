@@ -13,8 +13,8 @@ const STEPS_PER_REQUEST = 12;
 const FINDINGS_MAX = 100;
 const BUSY_WAIT_MS = 100;
 
-export type Verification = z.infer<typeof verification>;
-export type Cursor = NonNullable<Verification["cursor"]>;
+type Verification = z.infer<typeof verification>;
+type Cursor = NonNullable<Verification["cursor"]>;
 type Stage = Cursor["stage"];
 
 /** Shards that lost their disks are taken back first. Owners gather the newest records before they spread them. */

@@ -2,7 +2,7 @@ import { fileURLToPath } from "node:url";
 import { Miniflare } from "miniflare";
 import { bundleWorker } from "../../cli/dev/workers.ts";
 
-export interface ShardOptions {
+interface ShardOptions {
   readonly ring: string;
   readonly id: string;
   readonly token: string;

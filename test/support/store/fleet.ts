@@ -6,7 +6,7 @@ import { never } from "../sim/clock.ts";
 import { type Sim, simulate } from "../sim/index.ts";
 import { RING, RING_PATH, SECRET, STORE } from "./admin.ts";
 
-export type SimShard = Awaited<ReturnType<typeof startShard>>;
+type SimShard = Awaited<ReturnType<typeof startShard>>;
 export type Fleet = ReturnType<typeof createFleet>;
 
 async function startShard(sim: Sim, id: string) {

@@ -6,7 +6,7 @@ import { type Fleet, simulateFleet } from "./fleet.ts";
 
 export const KEYS = Array.from({ length: 40 }, (_, i) => `k${i}`);
 
-export type Scene = Awaited<ReturnType<typeof setScene>>;
+type Scene = Awaited<ReturnType<typeof setScene>>;
 
 /** A router that never sees a later snapshot than the present one. */
 export function staleRouter(sim: Sim): SimRouter {

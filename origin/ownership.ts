@@ -9,8 +9,11 @@ const CALLERS_MAX = 8;
 /** The shard holds what the enrolment lists and nothing else. It still forwards what it gave away. */
 export function enrolled(ledger: Ledger, self: string, enrolment: Enrolment, keepsPast: boolean): Update {
   const { version, groups } = enrolment;
+  // The holders that it shared a span with know where that went, and have its records.
   const lose = (old: Tenure): Tenure =>
-    old.holders.includes(self) ? { ...old, holders: [], callers: callersOf(old, old.holders) } : old;
+    old.holders.includes(self)
+      ? { ...old, holders: old.holders.filter((id) => id !== self), since: version }
+      : old;
   const ranges: RangeEdit[] = [];
   for (const { holders, ranges: bounds } of groups) {
     const change = (old?: Terms): Terms => ({

@@ -39,7 +39,7 @@ export type Policy = Pick<Rules, "writes" | "reads" | "replicas">;
 
 /** What a shard knows of a span that it holds or once held. */
 export interface Tenure extends Span {
-  /** Owner first. Empty if the shard lost the span and was not told to whom. */
+  /** Owner first. If the shard lost the span without a vote, those that it shared it with. */
   readonly holders: readonly string[];
   /** The ring's version, and the batch, that gave the span these holders. */
   readonly version: number;

@@ -62,10 +62,11 @@ export class Survey {
     // Its word counts on what it holds, and on what the table wrongly says it holds.
     const isWitness = ({ holders, start }: Tenure): boolean =>
       holders.includes(shard.id) || holdersAt(layout, start).includes(shard.id);
+    // Not so a note of what it was about to copy, or of what it lost without a vote.
+    const isWhole = ({ key, holders, version }: Tenure): boolean =>
+      version > 0 && holders.length === (key === undefined ? policy!.replicas : 1);
     if (isBehind) return;
-    const news = tenures.filter(
-      (tenure) => tenure.holders.length > 0 && tenure.version > 0 && isNews(tenure),
-    );
+    const news = tenures.filter((tenure) => isWhole(tenure) && isNews(tenure));
     this.reports.push({
       shard: shard.id,
       policy: policy!,

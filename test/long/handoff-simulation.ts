@@ -32,7 +32,7 @@ export function simulateHandoffs(seed: number) {
     sim.kv.faults.lagMs = 120_000;
     sim.kv.faults.caches = true;
 
-    const run = { isOver: false, wasRestored: false };
+    const run = { isOver: false, needsRepair: rules.replicas > 1 };
     const clients = [0, 1, 2].map(async (client) => {
       for (let n = 0; !run.isOver; n++) {
         const [{ fetch }, key] = [dice.pick(routers), dice.pick(KEYS)];
@@ -50,9 +50,8 @@ export function simulateHandoffs(seed: number) {
     await fleet.settled();
     if (isCalm) assert.deepEqual(history.errors, []);
     await clock.sleep(31_000);
-    const { spec } = (await sim.admin("GET", RING_PATH)).body;
     // With one copy and an unbroken control plane there is nothing to mend: every old copy has been deleted.
-    if (spec.replicas > 1 || run.wasRestored) await verifyAll(sim.control.client, true);
+    if (run.needsRepair) await verifyAll(sim.control.client, true);
     const { findings, unreachable } = await verifyAll(sim.control.client);
     assert.deepEqual({ findings, unreachable }, { findings: [], unreachable: [] });
     const fresh = sim.router("fresh");
@@ -63,7 +62,7 @@ export function simulateHandoffs(seed: number) {
   });
 }
 
-async function makeChange(fleet: Fleet, sim: Sim, run: { wasRestored: boolean }, isCalm: boolean) {
+async function makeChange(fleet: Fleet, sim: Sim, run: { needsRepair: boolean }, isCalm: boolean) {
   const { clock, dice } = sim;
   const admin = async (method: string, path: string, body?: unknown) => {
     const answer = await clock.until("the control plane answers", async () => {
@@ -99,7 +98,10 @@ async function makeChange(fleet: Fleet, sim: Sim, run: { wasRestored: boolean },
     () => admin("PATCH", member, { weight: dice.pick([0.7, 1.3]) }),
     () => admin("POST", `${member}/demote`),
     () => admin("POST", `${RING_PATH}/rollback`, { version: dice.pick([1, version]) }),
-    () => admin("PUT", `${RING_PATH}?force=true`, { ...spec, ...resized }),
+    () => {
+      run.needsRepair = true;
+      return admin("PUT", `${RING_PATH}?force=true`, { ...spec, ...resized });
+    },
     () => admin("PUT", RING_PATH, { ...spec, ...dice.pick([SINGLE, QUORUMS]), replicas: spec.replicas }),
     () => {
       const keys = [...pinned, ...KEYS.filter(() => dice.chance(0.3))];
@@ -118,7 +120,7 @@ async function makeChange(fleet: Fleet, sim: Sim, run: { wasRestored: boolean },
   if (backup && !isCalm) {
     await clock.sleep(dice.between(0, 2_000));
     await admin("POST", "/v1/restore?force=true", backup);
-    run.wasRestored = true;
+    run.needsRepair = true;
     await clock.sleep(2_000);
   }
   await clock.until(

@@ -6,14 +6,22 @@ import { type Stack, startStack, TOKEN } from "../test/support/stack.ts";
 import { median, printTable } from "./support/figures.ts";
 
 const ROUNDS = 7;
-const FLEETS = [
-  [3, 1],
-  [100, 1],
-  [1_000, 1],
-  [1_000, 3],
-  [9_990, 1],
-  [9_990, 3],
-] as const;
+/** Just under the limit, so that there is room to add shards. */
+const MOST_SHARDS = 9_990;
+const FLEETS: [title: string, count: number, rules: Rules][] = [
+  ["3", 3, {}],
+  ["100", 100, {}],
+  ["1,000", 1_000, {}],
+  ["1,000, 3 replicas", 1_000, { replicas: 3 }],
+  ["9,990", MOST_SHARDS, {}],
+  ["9,990, 3 replicas", MOST_SHARDS, { replicas: 3 }],
+  ["9,990, as nginx", MOST_SHARDS, { placement: "nginx" }],
+];
+
+interface Rules {
+  readonly replicas?: number;
+  readonly placement?: string;
+}
 
 async function timed(stack: Stack, method: string, path: string, json?: unknown): Promise<number> {
   const body = typeof json === "string" ? json : JSON.stringify(json);
@@ -34,7 +42,7 @@ async function typical(run: (round: number) => Promise<number>): Promise<string>
   return median(times).toFixed(1);
 }
 
-/** The isolate's heap and buffers, with whatever garbage it has not yet collected. */
+/** The isolate's heap and buffers, with whatever garbage it has not yet collected: more than it needs. */
 async function memoryMib(stack: Stack): Promise<number> {
   const socket = new WebSocket(
     new URL("/core:user:ringway-control", await stack.miniflare.getInspectorURL()),
@@ -49,11 +57,13 @@ async function memoryMib(stack: Stack): Promise<number> {
   }
 }
 
-const specOf = (name: string, count: number, replicas: number): object =>
-  cacheSpec(name, "", { replicas, shards: fleet(count, (i) => ({ zone: `z${i % 5}` })) });
+const zoneOf = (i: number, { replicas }: Rules): object => (replicas ? { zone: `z${i % 5}` } : {});
 
-async function oneRing(stack: Stack, count: number, replicas: number): Promise<(string | number)[]> {
-  const spec = specOf("r", count, replicas);
+const specOf = (name: string, count: number, rules: Rules = {}): object =>
+  cacheSpec(name, "", { ...rules, shards: fleet(count, (i) => zoneOf(i, rules)) });
+
+async function oneRing(stack: Stack, count: number, rules: Rules): Promise<(string | number)[]> {
+  const spec = specOf("r", count, rules);
   const call = (method: string, path: string, body?: unknown): Promise<number> =>
     timed(stack, method, `/rings/r${path}`, body);
   const keys = someKeys(10_000);
@@ -62,12 +72,11 @@ async function oneRing(stack: Stack, count: number, replicas: number): Promise<(
   const unchanged = await typical(() => call("PUT", "", spec));
   let memory = 0;
   const add = await typical(async (i) => {
-    const ms = await call("PUT", `/shards/new${i}`, shard(`new${i}`, { zone: `z${i % 5}` }));
+    const ms = await call("PUT", `/shards/new${i}`, shard(`new${i}`, zoneOf(i, rules)));
     memory = Math.max(memory, await memoryMib(stack));
     return ms;
   });
   return [
-    `${count} × ${replicas}`,
     create,
     unchanged,
     add,
@@ -81,7 +90,7 @@ async function oneRing(stack: Stack, count: number, replicas: number): Promise<(
 }
 
 async function manyRings(stack: Stack): Promise<(string | number)[][]> {
-  for (let i = 0; i < 99; i++) await timed(stack, "PUT", `/rings/r${i}`, specOf(`r${i}`, 320, 1));
+  for (let i = 0; i < 99; i++) await timed(stack, "PUT", `/rings/r${i}`, specOf(`r${i}`, 320));
   const pins = Object.fromEntries(someKeys(100_000 - ROUNDS).map((key) => [key, "a"]));
   await timed(stack, "PUT", "/rings/pinned", cacheSpec("pinned", "ab", { pins }));
   const publish = await typical(async (i) => {
@@ -121,12 +130,13 @@ async function onNewStack<Result>(run: (stack: Stack) => Promise<Result>): Promi
 
 export default async function benchRest(): Promise<void> {
   const rows = [];
-  for (const [count, replicas] of FLEETS)
-    rows.push(await onNewStack((stack) => oneRing(stack, count, replicas)));
+  for (const [title, count, rules] of FLEETS) {
+    rows.push([title, ...(await onNewStack((stack) => oneRing(stack, count, rules)))]);
+  }
   console.log(`ms to the whole answer, median of ${ROUNDS}\n`);
   printTable(
     [
-      "Shards × replicas",
+      "Shards",
       "Plan a new ring",
       "Apply, no change",
       "Add a shard",

@@ -17,7 +17,7 @@ export interface Move {
 
 /** The last hash of arc `arc`. A table of points has one arc more than slots: the one that wraps to slot 0. */
 export function arcEnd({ points, slotBits }: Table, arc: number): number {
-  if (points === undefined) return (arc + 1) * 2 ** (32 - slotBits) - 1;
+  if (points === undefined) return (arc + 1) * (1 << (32 - slotBits)) - 1;
   return arc < points.length ? points[arc]! : HASH_SPACE - 1;
 }
 
@@ -63,16 +63,23 @@ function unequalRanges(before: Table, after: Table, renumbered: Int32Array): () 
   return () => {
     if (aligned) {
       while (newArc < newSlots && equal(newArc, newArc)) newArc++;
-      [oldArc, next] = [newArc, newArc * (HASH_SPACE / newSlots)];
+      oldArc = newArc;
+      next = newArc * (HASH_SPACE / newSlots);
     }
-    while (next < HASH_SPACE) {
-      const [start, oldEnd, newEnd] = [next, arcEnd(before, oldArc), arcEnd(after, newArc)];
-      const [oldSlot, slot, end] = [oldArc % oldSlots, newArc % newSlots, Math.min(oldEnd, newEnd)];
+    for (let start = next; start < HASH_SPACE; ) {
+      const oldEnd = arcEnd(before, oldArc);
+      const newEnd = arcEnd(after, newArc);
+      const oldSlot = oldArc < oldSlots ? oldArc : 0;
+      const slot = newArc < newSlots ? newArc : 0;
+      const end = Math.min(oldEnd, newEnd);
       if (oldEnd === end) oldArc++;
       if (newEnd === end) newArc++;
-      next = end + 1;
       // Equal points leave an empty arc.
-      if (end >= start && !equal(oldSlot, slot)) return { start, end, oldSlot, slot };
+      if (end >= start && !equal(oldSlot, slot)) {
+        next = end + 1;
+        return { start, end, oldSlot, slot };
+      }
+      start = end + 1;
     }
     return undefined;
   };
@@ -87,8 +94,10 @@ export function sharesOf({ spec, table }: Layout): { copies: Float64Array; owned
   for (let replica = 0; replica < replicas; replica++) {
     const column = cells.subarray(replica * slots, (replica + 1) * slots);
     if (points) {
-      for (let arc = 0; arc <= slots; arc++) {
-        copies[column[arc % slots]!]! += (arcEnd(table, arc) - (points[arc - 1] ?? -1)) / HASH_SPACE;
+      let previous = points[slots - 1]! - HASH_SPACE;
+      for (let slot = 0; slot < slots; slot++) {
+        copies[column[slot]!]! += (points[slot]! - previous) / HASH_SPACE;
+        previous = points[slot]!;
       }
     } else {
       const share = 1 / slots;

@@ -69,6 +69,7 @@ export function fairShares({ shards, replicas }: Spec): { shares: Float64Array; 
   const byWeight = scaledTo(1, weights);
   const zoneShares = sumByZone(zones, shares);
   const zonesByWeight = sumByZone(zones, byWeight);
+  const someShareAZone = zones.count < sum(weights.map(Math.sign));
   const notes = new Set<string>();
   const note = (subject: string, share: number, wanted: number, reason: string): void => {
     const inEverySlot = Math.abs(share * replicas - 1) < EPSILON;
@@ -84,7 +85,7 @@ export function fairShares({ shards, replicas }: Spec): { shares: Float64Array; 
     if (name !== undefined) note(`Zone ${name}`, zoneShares[zone]!, zonesByWeight[zone]!, zoneRule);
     if (name !== undefined && zoneShares[zone] === shares[shard]) return;
     const reason =
-      name === undefined && shares[shard]! > byWeight[shard]! && zones.count < sum(weights.map(Math.sign))
+      name === undefined && shares[shard]! > byWeight[shard]! && someShareAZone
         ? `it names no zone, so it counts as a zone of its own, and ${zoneRule}`
         : "each slot has its copies on different shards";
     note(`Shard ${id}`, shares[shard]!, byWeight[shard]!, reason);

@@ -1,6 +1,5 @@
 // Time to the whole answer of each REST call, on workerd, and the control plane's memory.
-import { once } from "node:events";
-import WebSocket from "ws";
+import { liveBytes } from "../test/support/heap.ts";
 import { cacheSpec, fleet, shard, someKeys } from "../test/support/specs.ts";
 import { type Stack, startStack, TOKEN } from "../test/support/stack.ts";
 import { median, printTable } from "./support/figures.ts";
@@ -42,19 +41,8 @@ async function typical(run: (round: number) => Promise<number>): Promise<string>
   return median(times).toFixed(1);
 }
 
-/** The isolate's heap and buffers, with whatever garbage it has not yet collected: more than it needs. */
-async function memoryMib(stack: Stack): Promise<number> {
-  const socket = new WebSocket(
-    new URL("/core:user:ringway-control", await stack.miniflare.getInspectorURL()),
-  );
-  await once(socket, "open");
-  socket.send(JSON.stringify({ id: 1, method: "Runtime.getHeapUsage" }));
-  for (;;) {
-    const { id, result } = JSON.parse(String((await once(socket, "message"))[0]));
-    if (id !== 1) continue;
-    socket.close();
-    return Math.round((result.usedSize + result.backingStorageSize) / 2 ** 20);
-  }
+async function memoryMib({ miniflare }: Stack): Promise<number> {
+  return Math.round((await liveBytes(miniflare, "ringway-control")) / 2 ** 20);
 }
 
 const zoneOf = (i: number, { replicas }: Rules): object => (replicas ? { zone: `z${i % 5}` } : {});
@@ -70,12 +58,7 @@ async function oneRing(stack: Stack, count: number, rules: Rules): Promise<(stri
   const create = await typical(() => call("PUT", "?dryRun", spec));
   await call("PUT", "", spec);
   const unchanged = await typical(() => call("PUT", "", spec));
-  let memory = 0;
-  const add = await typical(async (i) => {
-    const ms = await call("PUT", `/shards/new${i}`, shard(`new${i}`, zoneOf(i, rules)));
-    memory = Math.max(memory, await memoryMib(stack));
-    return ms;
-  });
+  const add = await typical((i) => call("PUT", `/shards/new${i}`, shard(`new${i}`, zoneOf(i, rules))));
   return [
     create,
     unchanged,
@@ -85,7 +68,7 @@ async function oneRing(stack: Stack, count: number, rules: Rules): Promise<(stri
     await typical(() => call("POST", "/locate", { keys })),
     await typical(() => call("GET", "/status")),
     await typical(() => call("GET", "/table")),
-    memory,
+    await memoryMib(stack),
   ];
 }
 
@@ -109,7 +92,7 @@ async function manyRings(stack: Stack): Promise<(string | number)[][]> {
       "Add a pin to 100,000",
       await typical((i) => timed(stack, "PUT", `/rings/pinned/pins/n${i}`, { shard: "b" })),
     ],
-    ["Memory by then, MiB", await memoryMib(stack)],
+    ["Live heap by then, MiB", await memoryMib(stack)],
   ];
   const backup = JSON.stringify((await stack.admin("GET", "/v1/backup")).body);
   return [
@@ -119,7 +102,7 @@ async function manyRings(stack: Stack): Promise<(string | number)[][]> {
       Math.round(await timed(stack, "GET", "/backup")),
     ],
     ["Restore", Math.round(await timed(stack, "POST", "/restore", backup))],
-    ["Memory after the restore, MiB", await memoryMib(stack)],
+    ["Live heap after the restore, MiB", await memoryMib(stack)],
   ];
 }
 
@@ -145,7 +128,7 @@ export default async function benchRest(): Promise<void> {
       "Locate 10,000",
       "Status",
       "Table",
-      "Memory, MiB",
+      "Live heap, MiB",
     ],
     rows,
   );

@@ -1,9 +1,8 @@
-import { on, once } from "node:events";
 import { Miniflare } from "miniflare";
-import { WebSocket } from "ws";
 import { sendLoad } from "../../../bench/request/load.ts";
 import { CONTROL_CONFIG, ROUTER_CONFIG, workerOptions } from "../../../cli/dev/workers.ts";
 import { createClient } from "../../../control-plane/client/index.ts";
+import { liveBytes } from "../../support/heap.ts";
 import { startShards } from "../../support/shards.ts";
 import { TOKEN, until } from "../../support/stack.ts";
 import type { Figure } from "./load.ts";
@@ -12,25 +11,6 @@ const ROUNDS = 10;
 const ROUND_REQUESTS = 100_000;
 /** Under a byte a request, so that nothing can be kept for each key. */
 const GROWTH_BYTES_MAX = 512 * 1024;
-
-/** What survives a full collection, which taking a heap snapshot forces. */
-async function liveBytes(inspector: URL) {
-  const socket = new WebSocket(inspector, { origin: "http://localhost" });
-  await once(socket, "open");
-  socket.send(JSON.stringify({ id: 1, method: "HeapProfiler.takeHeapSnapshot" }));
-  let json = "";
-  for await (const [data] of on(socket, "message")) {
-    const { id, params } = JSON.parse(data);
-    if (id === 1) break;
-    json += params?.chunk ?? "";
-  }
-  socket.close();
-  const { snapshot, nodes } = JSON.parse(json);
-  const fields: string[] = snapshot.meta.node_fields;
-  let bytes = 0;
-  for (let i = fields.indexOf("self_size"); i < nodes.length; i += fields.length) bytes += nodes[i];
-  return bytes;
-}
 
 export async function sendDistinctKeys(): Promise<Figure[]> {
   const shards = await startShards([..."abcdefghij"], (_, response) => response.end("ok"));
@@ -52,14 +32,13 @@ export async function sendDistinctKeys(): Promise<Figure[]> {
     await client.call("PUT /v1/rings/{ring}", { params: { ring: "r" }, body });
     const url = await miniflare.unsafeGetDirectURL(router.name);
     await until("the router serves", async () => (await fetch(url, { method: "HEAD" })).ok);
-    const inspector = new URL(`/core:user:${router.name}`, await miniflare.getInspectorURL());
 
     const sizes: number[] = [];
     let count = 0;
     for (let round = 0; round < ROUNDS; round++) {
       await sendLoad(url, ROUND_REQUESTS, () => `GET /key-${count++} HTTP/1.1\r\nHost: example.com\r\n\r\n`);
       for (const shard of shards) shard.requests.length = 0;
-      sizes.push(await liveBytes(inspector));
+      sizes.push(await liveBytes(miniflare, router.name));
     }
     const kib = (bytes: number) => `${Math.round(bytes / 1024).toLocaleString("en")} KiB`;
     return [

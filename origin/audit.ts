@@ -57,8 +57,8 @@ async function findStrays(shard: Shard, { repair, cursor }: Order): Promise<Audi
       records++;
       if (!shard.holds(record)) {
         findings.push({ problem: "misplaced", key: record.key, id: record.id });
-        // What a handoff has copied elsewhere is out of date, and could bring a deleted record back.
-        const isLeftover = Boolean(shard.ledger.tenureOf(record)?.holders.length);
+        // What a handoff has copied elsewhere, or given up by force, is out of date, and could bring a deleted record back.
+        const isLeftover = shard.ledger.tenureOf(record) !== undefined;
         if (repair && isLeftover) await shard.storage.remove([positionOf(record)]);
         else if (repair) {
           strays.push({

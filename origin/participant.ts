@@ -70,7 +70,10 @@ export class Participant {
     this.checkFree(sequence);
     const isSameRing = before.enrolled?.hashing === hashing;
     if (before.enrolled && !isSameRing && (await storage.scan(0, HASH_MAX, undefined, 1)).length > 0) {
-      throw conflict("other_ring", `shard ${id} has records of a ring with another hash or seed`);
+      throw conflict(
+        "other_ring",
+        `shard ${id} has records of a ring with another hash or seed; empty it, or delete this ring and roll back to the old one`,
+      );
     }
     this.current?.end();
     const barred = recovering || before.barred === "recovering" ? "recovering" : undefined;

@@ -1,4 +1,4 @@
-// Where a key goes and why, for the API and the command.
+// Where a key goes and why, for the API, the command and the library.
 import { failoverOrder } from "./failover.ts";
 import type { Lookup } from "./lookup.ts";
 import { DOWN, FAILING, WEIGHTLESS } from "./snapshot/format.ts";
@@ -6,30 +6,34 @@ import type { Rules } from "./spec.ts";
 
 const FAILOVER_SHOWN = 5;
 
-export interface Placement {
+export interface Placement<Named = string> {
   key: string;
   slot: number;
   /** The holders, owner first. */
-  shards: string[];
+  shards: Named[];
   /** Where a request goes now. Null if the router would refuse it. */
-  target: string | null;
+  target: Named | null;
   hash?: number;
   pinned?: boolean;
-  failover?: string[];
+  failover?: Named[];
 }
 
-export type Locator = (key: string, explain: boolean) => Placement;
+export type Locator<Named = string> = (key: string, explain: boolean) => Placement<Named>;
 
-export function locator(lookup: Lookup, mode: Rules["mode"], idOf: (index: number) => string): Locator {
+export function locator<Named>(
+  lookup: Lookup,
+  mode: Rules["mode"],
+  named: (index: number) => Named,
+): Locator<Named> {
   const { flags } = lookup.ring;
   // As at the router, a failing shard is the last resort.
   const avoided = [DOWN | FAILING, DOWN].find((mask) => flags.some((flag) => !(flag & (mask | WEIGHTLESS))));
-  const tried = (key: string, hash: number, count: number): string[] => {
-    const ids: string[] = [];
+  const tried = (key: string, hash: number, count: number): Named[] => {
+    const shards: Named[] = [];
     for (const index of avoided === undefined ? [] : failoverOrder(lookup, key, hash)) {
-      if (!(flags[index]! & avoided!) && ids.push(idOf(index)) === count) break;
+      if (!(flags[index]! & avoided!) && shards.push(named(index)) === count) break;
     }
-    return ids;
+    return shards;
   };
 
   return (key, explain) => {
@@ -39,8 +43,8 @@ export function locator(lookup: Lookup, mode: Rules["mode"], idOf: (index: numbe
     const owner = holders[0];
     const failsOver = mode === "cache" && owner !== undefined;
     const ownerServes = owner !== undefined && !(flags[owner]! & (failsOver ? (avoided ?? DOWN) : DOWN));
-    const target = ownerServes ? idOf(owner) : failsOver ? (tried(key, hash, 1)[0] ?? null) : null;
-    const placement = { key, slot, shards: holders.map(idOf), target };
+    const target = ownerServes ? named(owner) : failsOver ? (tried(key, hash, 1)[0] ?? null) : null;
+    const placement = { key, slot, shards: holders.map(named), target };
     if (!explain) return placement;
     const failover = failsOver ? tried(key, hash, FAILOVER_SHOWN) : [];
     return { ...placement, hash: hash >>> 0, pinned: lookup.pinned(key) >= 0, failover };

@@ -82,7 +82,9 @@ export function attempt(exchange: Exchange, target: Target, payload: Payload): P
 
 function outcomeOf(response: Response, shard: string): Outcome {
   const { status } = response;
-  const failure = status >= 520 && CLOUDFLARE_FAILURES[status];
+  // workerd takes an interim response, such as 103, for the answer, and cannot pass on a status past 599.
+  const isUnusable = status < 200 ? status !== 101 : status > 599;
+  const failure = isUnusable ? LOST : status >= 520 && CLOUDFLARE_FAILURES[status];
   if (!failure) return { response, shard };
   discard(response);
   return failure;

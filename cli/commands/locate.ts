@@ -1,5 +1,6 @@
 import type { Client } from "../../control-plane/client/index.ts";
 import { parseAddress } from "../../ring/address.ts";
+import { claimedRoutes } from "../../ring/build/claims.ts";
 import { CLIENT_IP_HEADER, checkedKey, compileKey, type KeyedRequest } from "../../ring/key/index.ts";
 import { KEY_BYTES_MAX } from "../../ring/limits.ts";
 import { type Locator, locator, type Placement } from "../../ring/locate.ts";
@@ -136,7 +137,7 @@ async function locateRequest(
 ): Promise<void> {
   const { rings } = await client.call("GET /v1/rings");
   const claims = rings.flatMap(({ name, routes, keyless }) =>
-    [...routes, ...keyless].map((route) => [route, { ring: name, route }] as const),
+    claimedRoutes({ routes, keyless }).map((route) => [route, { ring: name, route }] as const),
   );
   const match = new Routes(claims).match(request.address);
   if (!match)

@@ -1,8 +1,9 @@
 // What a ring must satisfy beyond its own spec: the platform, the other rings and the limits.
+
+import { claimedRoutes } from "../../ring/build/claims.ts";
 import { memoized } from "../../ring/build/memoized.ts";
 import type { Plan } from "../../ring/build/plan.ts";
 import { quoted, refuseIfAny } from "../../ring/build/spec/fields.ts";
-import { claimedRoutes } from "../../ring/build/spec/rules.ts";
 import type { FieldError } from "../../ring/build/spec-error.ts";
 import { RINGS_MAX, SNAPSHOT_BYTES_MAX } from "../../ring/limits.ts";
 import { canonicalRoute, takesFrom } from "../../ring/route.ts";

@@ -17,9 +17,16 @@ export function setPins(
   wanted: readonly Pick<PinMove, "key" | "pin">[],
   intent: Intent,
 ): Proposal {
-  for (const { key } of wanted) {
+  const pending = new Map(ring.pinMoves.map((move) => [move.key, move.pin]));
+  for (const { key, pin } of wanted) {
     const detail = pinKeyError(key);
     if (detail !== undefined) refuseIfAny([{ pointer: "", detail }]);
+    if (pending.has(key) && pending.get(key) !== pin) {
+      throw new Problem(
+        "handoff_pending",
+        `${quoted(key)} is being moved already. Commit or abort that move first.`,
+      );
+    }
   }
   const live = ring.layout;
   const target = {
@@ -29,19 +36,12 @@ export function setPins(
   const plan = planChange(live, target);
   if (plan.pinCount === 0) return unchanged(ring, plan);
 
-  const pending = new Map(ring.pinMoves.map((move) => [move.key, move.pin]));
   const { version, at, author } = intent;
   const moves: PinMove[] = [];
   const atOnce: Pick<PinMove, "key" | "pin">[] = [];
   for (const change of pinChanges(live, target)) {
     const { key, pin } = change;
-    if (pending.has(key)) {
-      if (pending.get(key) === pin) continue;
-      throw new Problem(
-        "handoff_pending",
-        `${quoted(key)} is being moved already. Commit or abort that move first.`,
-      );
-    }
+    if (pending.has(key)) continue;
     const isMove = live.spec.mode === "store" && (hasAutoHandoff(ring) || pinMovesData(ring, change));
     if (isMove) moves.push({ key, pin, version, at, ...author, paused: false });
     else atOnce.push(change);

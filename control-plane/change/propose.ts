@@ -15,17 +15,12 @@ const STEP_MS = 60_000;
 const RELEASED_KEPT = 1_000;
 
 /** `settle` is for a whole spec: it also finishes a table that an abort left part of the way. */
-export function proposeSpec(
-  ring: RingState | undefined,
-  wanted: Wanted,
-  intent: Intent,
-  settle = false,
-): Proposal {
-  if (ring?.staged && !asksFor(ring.layout, wanted) && asksFor(ring.staged.layout, wanted)) {
+export function proposeSpec(ring: RingState, wanted: Wanted, intent: Intent, settle = false): Proposal {
+  if (ring.staged && !asksFor(ring.layout, wanted) && asksFor(ring.staged.layout, wanted)) {
     return amendStaged(ring, ring.staged, wanted);
   }
-  if (ring) refuseRehash(ring, wanted);
-  return proposeLayout(ring, nextLayout(wanted, ring?.layout, settle && !ring?.staged), intent);
+  refuseRehash(ring, wanted);
+  return proposeLayout(ring, nextLayout(wanted, ring.layout, settle && !ring.staged), intent);
 }
 
 export function proposeLayout(ring: RingState | undefined, target: Layout, intent: Intent): Proposal {
@@ -204,14 +199,18 @@ export function sameLayout(before: Layout, after: Layout, plan: Plan): boolean {
 function refuseRehash({ layout }: RingState, { spec }: Wanted): void {
   const field = rekeyingFields(layout.spec, spec).find((name) => name === "hash" || name === "seed");
   if (layout.spec.mode !== "store" || field === undefined) return;
-  const detail = `A store ring cannot take a new ${field}, even by force: every key would be looked for on the wrong shard.`;
+  const detail = `A store ring cannot take a new ${field}, even by force: every key would be looked for on the wrong shard. To go back to a deleted ring of this name, delete this one, then roll back.`;
   throw new Problem("store_rehash", detail, [{ pointer: `/${field}`, detail }]);
 }
 
 export function dangerOf(before: Layout, after: Layout, plan: Plan): string | undefined {
   if (plan.rekeyedBy.length > 0) return `A new ${plan.rekeyedBy.join(" and ")} counts as moving every key.`;
   if (plan.moved > 0.5) return `The change would move ${(plan.moved * 100).toFixed(1)}% of the keys.`;
-  if (after.spec.onUnpinned === "hash" || plan.pinCount === 0) return undefined;
+  if (after.spec.onUnpinned === "hash") return undefined;
+  if (before.spec.mode === "store" && before.spec.onUnpinned === "hash") {
+    return "Every key without a pin would be rejected, and its place forgotten. Pin each key that has data first.";
+  }
+  if (plan.pinCount === 0) return undefined;
   const dropped = [...before.pins.keys()].filter((key) => !after.pins.has(key)).length;
   return dropped > before.pins.size / 2
     ? `The change would unpin, and so reject, ${dropped} of ${before.pins.size} keys.`

@@ -1,6 +1,6 @@
 // Changes to one shard.
 import { demote } from "../../ring/build/balanced/index.ts";
-import { patched } from "../../ring/build/difference.ts";
+import { type Change, patched, withChanges } from "../../ring/build/difference.ts";
 import type { Layout } from "../../ring/build/layout.ts";
 import { parseFields, refuseIfAny } from "../../ring/build/spec/fields.ts";
 import { checked } from "../../ring/build/spec/resolve.ts";
@@ -12,6 +12,9 @@ import type { RingState } from "../state/ring-state.ts";
 import { addressErrors } from "./checks.ts";
 import type { Intent, Proposal } from "./proposal.ts";
 import { proposeLayout, proposeSpec } from "./propose.ts";
+
+/** The fields that say how a shard is reached, and place no key. */
+const REACH_FIELDS = ["url", "down", "binding"] as const;
 
 export function findShard({ spec }: Layout, id: string): Shard | undefined {
   return spec.shards.find((shard) => shard.id === id);
@@ -39,12 +42,14 @@ export function proposeShards(
   return proposeSpec(ring, checked({ spec: { ...base.spec, shards }, pins: base.pins }, base), intent);
 }
 
+/** `stated` names the fields that the caller speaks of; a `PUT` speaks of all. */
 export function putShard(
   plane: Plane,
   ring: RingState,
   id: string,
   given: Partial<Shard>,
   intent: Intent,
+  stated: readonly string[] = REACH_FIELDS,
 ): Proposal {
   if (given.id !== undefined && given.id !== id)
     refuseIfAny([{ pointer: "/id", detail: `the path names "${id}"` }]);
@@ -57,7 +62,7 @@ export function putShard(
   const shards = old
     ? base.spec.shards.map((each) => (each === old ? shard : each))
     : [...base.spec.shards, shard];
-  return proposeShards(ring, base, shards, intent);
+  return alsoStaged(proposeShards(ring, base, shards, intent), shard, stated);
 }
 
 export function patchShard(
@@ -67,7 +72,27 @@ export function patchShard(
   patch: object,
   intent: Intent,
 ): Proposal {
-  return putShard(plane, ring, id, patched(requireShard(ring, id), patch), intent);
+  return putShard(plane, ring, id, patched(requireShard(ring, id), patch), intent, Object.keys(patch));
+}
+
+/** What the caller has just said of a shard must outlast a commit, even where the live shard was so already. */
+function alsoStaged(proposal: Proposal, shard: Shard, stated: readonly string[]): Proposal {
+  const { after, result } = proposal;
+  const later = after?.staged && findShard(after.staged.layout, shard.id);
+  if (!after?.staged || !later) return proposal;
+  const changes = REACH_FIELDS.filter(
+    (field) => stated.includes(field) && (shard[field] || undefined) !== later[field],
+  ).map((field): Change => ({ action: "change", shard: shard.id, field, after: shard[field] || undefined }));
+  if (changes.length === 0) return proposal;
+  const { layout } = after.staged;
+  const staged = {
+    ...after.staged,
+    layout: { ...layout, ...checked({ ...layout, spec: withChanges(layout.spec, changes) }, layout) },
+  };
+  const amended = { ...proposal, after: { ...after, staged } };
+  return result === "unchanged"
+    ? { ...amended, result: "changed", summary: `set ${shard.id} in the staged change` }
+    : amended;
 }
 
 export function removeShard(ring: RingState, id: string, intent: Intent): Proposal {

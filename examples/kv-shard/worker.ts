@@ -14,33 +14,26 @@ interface Env {
 }
 
 interface Socket extends WebSocket {
-  serializeAttachment(place: Place): void;
-  deserializeAttachment(): Place;
-}
-
-interface State {
-  readonly storage: Sqlite;
-  acceptWebSocket(socket: Socket, tags: string[]): void;
-  getWebSockets(tag?: string): Socket[];
+  accept(): void;
 }
 
 declare const WebSocketPair: new () => { 0: Socket; 1: Socket };
 
 export class KvShard {
   protected readonly storage: SqliteStorage;
-  private readonly state: State;
   private readonly kit: OriginKit;
+  // Not the hibernating kind, whose connection workerd keeps open for ten seconds after it is closed.
+  private readonly sockets = new Map<Socket, Place>();
 
-  constructor(state: State, env: Env) {
-    this.state = state;
+  constructor(state: { readonly storage: Sqlite }, env: Env) {
     this.storage = new SqliteStorage(state.storage);
     this.kit = new OriginKit({
       shard: env.RINGWAY_SHARD,
       token: env.RINGWAY_SHARD_TOKEN,
       storage: this.storage,
       onMoved: (hasMoved) => {
-        for (const socket of state.getWebSockets()) {
-          if (hasMoved(socket.deserializeAttachment())) socket.close(CLOSE_MOVED, "the key has moved");
+        for (const [socket, place] of this.sockets) {
+          if (hasMoved(place)) socket.close(CLOSE_MOVED, "the key has moved");
         }
       },
     });
@@ -53,27 +46,23 @@ export class KvShard {
     return response;
   }
 
-  webSocketMessage(): void {}
-
-  webSocketClose(socket: Socket): void {
-    socket.close();
-  }
-
   /** A WebSocket on `/kv/{key}` is sent the method of each write to that key. */
   protected async serve(request: Request, access: Access | undefined): Promise<Response> {
     if (access && request.headers.get("upgrade")?.toLowerCase() === "websocket") {
       const { 0: client, 1: server } = new WebSocketPair();
-      this.state.acceptWebSocket(server, [String(access.hash)]);
-      server.serializeAttachment({ hash: access.hash, key: access.key });
+      server.accept();
+      this.sockets.set(server, { hash: access.hash, key: access.key });
+      server.addEventListener("error", () => this.sockets.delete(server));
+      server.addEventListener("close", () => {
+        this.sockets.delete(server);
+        server.close();
+      });
       return new Response(null, { status: 101, webSocket: client } as ResponseInit);
     }
     const response = await app.fetch(request, { storage: this.storage, access });
-    for (const socket of access && response.status === 204
-      ? this.state.getWebSockets(String(access.hash))
-      : []) {
-      if (socket.readyState === WebSocket.OPEN && socket.deserializeAttachment().key === access!.key) {
-        socket.send(request.method);
-      }
+    if (response.status !== 204) return response;
+    for (const [socket, { key }] of this.sockets) {
+      if (key === access?.key && socket.readyState === WebSocket.OPEN) socket.send(request.method);
     }
     return response;
   }

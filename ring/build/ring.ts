@@ -1,3 +1,4 @@
+import { locator } from "../locate.ts";
 import { Lookup } from "../lookup.ts";
 import type { Shard } from "../spec.ts";
 import { indexedSpread, type Layout } from "./layout.ts";
@@ -8,10 +9,12 @@ import { resolveSpec } from "./spec/resolve.ts";
 import { parseSpec, type SpecInput } from "./spec/schema.ts";
 
 export interface Ring extends Layout {
-  /** The shard that a request for `key` goes to. Throws for a key that the ring rejects as unpinned. */
+  /** The first holder, `down` or not. Throws for a key that the ring rejects as unpinned. */
   owner(key: string): Shard;
   /** The shards that hold `key`, owner first. */
   holders(key: string): Shard[];
+  /** Where the router sends a request first: in cache mode it passes over shards that are `down`. */
+  target(key: string): Shard | undefined;
 }
 
 /** The router's lookup, over a layout instead of a snapshot. */
@@ -32,7 +35,8 @@ export function buildRing(spec: SpecInput, previous?: Layout): Ring {
   const wanted = resolveSpec(parseSpec(spec), previous, () => "0".repeat(32));
   const layout = nextLayout(wanted, previous, true);
   const lookup = lookupOf(layout);
-  const { shards } = layout.spec;
+  const { shards, mode } = layout.spec;
+  const locate = locator(lookup, mode, (index) => shards[index]!);
   return {
     ...layout,
     owner(key: string): Shard {
@@ -40,6 +44,7 @@ export function buildRing(spec: SpecInput, previous?: Layout): Ring {
       if (shard === undefined) throw new RangeError('the key has no pin, and onUnpinned is "reject"');
       return shard;
     },
+    target: (key) => locate(key, false).target ?? undefined,
     holders(key: string): Shard[] {
       const hash = lookup.hash(key);
       return lookup.holders(key, hash, lookup.slot(hash)).map((index) => shards[index]!);

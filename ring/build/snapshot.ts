@@ -2,11 +2,11 @@ import { concatBytes } from "@noble/hashes/utils";
 import * as format from "../snapshot/format.ts";
 import { checksumOf, type RingView } from "../snapshot/read.ts";
 import type { Shard } from "../spec.ts";
+import { claimedRoutes } from "./claims.ts";
 import { indexedSpread, type Layout } from "./layout.ts";
 import { memoized } from "./memoized.ts";
 import { decodePins, encodePins } from "./pins.ts";
 import { pointTable } from "./points.ts";
-import { claimedRoutes } from "./spec/rules.ts";
 
 const encoder = new TextEncoder();
 const NOTHING = new Uint8Array(0);

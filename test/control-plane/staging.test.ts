@@ -196,3 +196,48 @@ describe("pins", () => {
     expect(await ring.call("PUT", "/pins/k", { shard: owner })).toMatchObject({ status: 200 });
   });
 });
+
+describe("nothing strands a store's keys unasked", () => {
+  test("rejecting unpinned keys needs force", async () => {
+    const ring = await storeRing("closing");
+    const spec = storeSpec("closing", "abc", { onUnpinned: "reject" });
+    expect(await ring.call("PUT", "", spec)).toMatchObject(refusal(409, "large_move", /Pin each key/));
+    expect(await ring.call("PUT", "?force=true", spec)).toMatchObject({ status: 200 });
+  });
+
+  test("a ring made again on the same shards finds its keys, and one on others says that it will not", async () => {
+    const ring = await storeRing("again");
+    await ring.call("PUT", "/shards/d", shard("d"));
+    await ring.call("POST", FENCED);
+    const before = await ring.owners();
+    await ring.call("DELETE", "?force=true");
+    expect((await ring.call("PUT", "?dryRun", storeSpec("again"))).body.plan.notes).toEqual([
+      expect.stringMatching(/roll back to version 3/),
+    ]);
+    expect(await ring.call("PUT", "", storeSpec("again", "dcba"))).toMatchObject({ status: 201 });
+    expect(await ring.owners()).toEqual(before);
+  });
+
+  test("taking back part of what is staged is carried out or refused, never ignored", async () => {
+    const ring = await storeRing("retract");
+    await ring.call(
+      "PUT",
+      "",
+      storeSpec("retract", "", {
+        shards: [shard("a", { down: true }), ...[..."bcd"].map((id) => shard(id))],
+      }),
+    );
+    expect(await ring.call("PATCH", "/shards/a", { down: false })).toMatchObject({
+      status: 200,
+      body: { result: "changed" },
+    });
+    await ring.call("POST", FENCED);
+    expect((await ring.read()).spec.shards[0]).toEqual(shard("a", { weight: 1 }));
+
+    const pinned = await storeRing("repin", "ab", { pins: { k: "a" } });
+    await pinned.call("PUT", "/pins/k", { shard: "b" });
+    expect(await pinned.call("PUT", "/pins/k", { shard: "a" })).toMatchObject(
+      refusal(409, "handoff_pending"),
+    );
+  });
+});

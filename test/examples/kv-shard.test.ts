@@ -104,11 +104,7 @@ test("three shards become four under live writes, and only the sockets of moved 
 
   const after = await owners();
   const moved = KEYS.filter((_, i) => after[i] === "d");
-  // workerd sends the close frame at once, but can leave the connection open for ten seconds.
-  await until("the moved keys' sockets are closed", () => {
-    for (const socket of sockets) if (socket.readyState === WebSocket.CLOSING) socket.terminate();
-    return closes.size >= moved.length;
-  });
+  await until("the moved keys' sockets are closed", () => closes.size >= moved.length);
   expect(moved.length).toBeGreaterThan(0);
   expect(closes).toEqual(new Map(moved.map((key) => [key, 1012])));
   const stayed = after.findIndex((id) => id !== "d");

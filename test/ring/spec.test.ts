@@ -107,3 +107,10 @@ test("keys that name an object's own properties can be pinned", () => {
   const ring = buildRing(cache({ shards: [shard("a"), shard("p", { weight: 0 })], pins }));
   expect(["__proto__", "constructor", "toString"].map((key) => ring.owner(key).id)).toEqual(["p", "p", "a"]);
 });
+
+test("a shard that is down stays the owner, and only a cache's requests go elsewhere", () => {
+  const shards = [shard("a", { down: true }), shard("b")];
+  const [cached, stored] = [buildRing(cache({ shards })), buildRing(store({ shards }))];
+  const key = someKeys(50).find((each) => cached.owner(each).id === "a");
+  expect([cached.target(key).id, stored.owner(key).id, stored.target(key)]).toEqual(["b", "a", undefined]);
+});

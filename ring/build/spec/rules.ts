@@ -2,17 +2,14 @@
 import { readsUrlOnly, templateError } from "../../key/index.ts";
 import { PINS_MAX, SHARDS_MAX } from "../../limits.ts";
 import { canonicalRoute, routeHost } from "../../route.ts";
-import type { Rules, Spec } from "../../spec.ts";
+import type { Spec } from "../../spec.ts";
+import { claimedRoutes } from "../claims.ts";
 import type { Layout } from "../layout.ts";
 import { placementErrors } from "../place.ts";
 import type { FieldError } from "../spec-error.ts";
 import { pointerTo, quoted } from "./fields.ts";
 
 type Errors = Generator<FieldError>;
-
-export function claimedRoutes(rules: Rules): string[] {
-  return [...rules.routes, ...rules.keyless];
-}
 
 export function specErrors(spec: Spec, pins: Layout["pins"], previous: Layout | undefined): FieldError[] {
   const errors = [

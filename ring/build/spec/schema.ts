@@ -15,6 +15,7 @@ import { checkedText, fields, list, name, parseFields, quoted } from "./fields.t
 const MIB = 1024 * 1024;
 const HOUR_MS = 3_600_000;
 const ROUTES_MAX = 1_000;
+const KEYLESS_MAX = 100;
 const WEIGHT_MAX = 1e9;
 const WEIGHT_MIN = 1e-6;
 const encoder = new TextEncoder();
@@ -127,7 +128,9 @@ export const specSchema = fields({
     .refine((patterns) => patterns.length > 0, "a ring needs at least one route")
     .default(["*/*"])
     .describe("Patterns as Workers routes write them. The most specific wins."),
-  keyless: routes.default([]).describe("Routes with no key, spread over the healthy shards."),
+  keyless: list(checkedText(1_000, routeError), KEYLESS_MAX, "keyless routes")
+    .default([])
+    .describe("Routes with no key, spread over the healthy shards."),
   key: list(
     checkedText(1_000, (template) => templateError(template, true)),
     16,

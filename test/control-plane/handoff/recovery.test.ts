@@ -22,6 +22,20 @@ test("a dead only copy is given up only by force, and is fenced when it comes ba
     expect(a!.log).toEqual([`PUT /kv/${key}`]);
   }));
 
+test("repair does not bring back what was given up by force", () =>
+  onRing("abc", {}, async ({ shards: { a }, admin, ask, settled, verify }) => {
+    a!.kill();
+    await admin("DELETE", "/shards/a?force=true");
+    await settled();
+    const before = await Promise.all(KEYS.map((key) => ask(key)));
+    expect(before).toContain(404);
+    a!.start();
+    await admin("PUT", "/shards/a", { ...a!.spec, weight: 0.1 });
+    await settled();
+    expect((await verify(true)).found).toBeGreaterThan(0);
+    expect(await Promise.all(KEYS.map((key) => ask(key)))).toEqual(before);
+  }));
+
 test("force does not give up a shard that was alive when it was removed", () =>
   onRing("abc", {}, async ({ sim, shards: { a }, admin, status, expectIntact }) => {
     await admin("DELETE", "/shards/a?force=true");

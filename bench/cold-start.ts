@@ -6,7 +6,8 @@ import { Routes } from "../ring/route.ts";
 import { openRing, openSnapshot } from "../ring/snapshot/read.ts";
 import { type RingInput, snapshotOf } from "../test/worker/snapshot.ts";
 import { Ring } from "../worker/ring.ts";
-import { bundle, median, startWorkerd, worker } from "./request/workerd.ts";
+import { bundle, startWorkerd, worker } from "./request/workerd.ts";
+import { median } from "./support/figures.ts";
 
 const ISOLATES = 15;
 const HOST = "site0.example.com";

@@ -1,4 +1,6 @@
 // workerd's CPU for one proxied request, and its rate for large bodies. Needs Linux and nginx.
+import { execFileSync } from "node:child_process";
+import { cpus } from "node:os";
 import { SNAPSHOT_KEY } from "../ring/protocol.ts";
 import { type RingInput, snapshotOf } from "../test/worker/snapshot.ts";
 import { benchBodies } from "./request/bodies.ts";
@@ -8,10 +10,10 @@ import { startOrigin } from "./request/origin.ts";
 import { bundle, startWorkerd, worker } from "./request/workerd.ts";
 
 // Rounds are short and alternate, so that whatever else the machine does falls on every Worker alike.
-const ROUNDS = 10;
-const REQUESTS_PER_ROUND = 1_200;
+const ROUNDS = 60;
+const REQUESTS_PER_ROUND = 800;
 /** A router must also have met nearly every one of its shards, which it decodes on first use. */
-const WARM_UP_REQUESTS = { router: 12_000, perShard: 2, other: 2_400 };
+const WARM_UP_REQUESTS = { each: 16_000, perShard: 2 };
 
 /** Takes the routers' traffic reports, so that sampling and sending them is measured too. */
 const CONTROL = `export default {};
@@ -76,50 +78,64 @@ function contenders(origin: string): Contender[] {
   ];
 }
 
-/** Microseconds of CPU per request, for each contender. */
-async function measure(all: Contender[], origin: string, stripCfConnectingIp: boolean): Promise<number[]> {
-  const workers = all.map(async ({ entry }, i) =>
-    worker(`w${i}`, await bundle(entry), {
+/** A process for each, so that none pays for collecting another's garbage. */
+async function startContender(
+  { entry, rings, request }: Contender,
+  origin: string,
+  stripCfConnectingIp: boolean,
+) {
+  const workerd = await startWorkerd([
+    worker("contender", await bundle(entry), {
       stripCfConnectingIp,
       bindings: { ORIGIN: origin },
-      kvNamespaces: { RINGWAY_KV: `kv${i}` },
+      kvNamespaces: ["RINGWAY_KV"],
       durableObjects: { RINGWAY_CONTROL: { className: "Reports", scriptName: "control" } },
       compatibilityFlags: entry.endsWith(".js") ? ["nodejs_compat"] : [],
     }),
-  );
-  const control = worker("control", CONTROL, { durableObjects: { RINGWAY_CONTROL: "Reports" } });
-  const { miniflare, cpuMs } = await startWorkerd([...(await Promise.all(workers)), control]);
+    worker("control", CONTROL, { durableObjects: { RINGWAY_CONTROL: "Reports" } }),
+  ]);
+  pin(workerd.pid, "0");
+  const kv = await workerd.miniflare.getKVNamespace("RINGWAY_KV", "contender");
+  await (rings ? kv.put(SNAPSHOT_KEY, await snapshotOf(rings)) : kv.put("members", '["a","b","c"]'));
+  const url = await workerd.miniflare.unsafeGetDirectURL("contender");
+  let sent = 0;
+  const load = (count: number): Promise<void> => sendLoad(url, count, () => REQUESTS[request](sent++));
+  await load(WARM_UP_REQUESTS.each + WARM_UP_REQUESTS.perShard * (rings?.r?.shards.length ?? 0));
+  return { ...workerd, load, totalMs: 0 };
+}
+
+/** With workerd on a core of its own, two copies of one Worker measure within about 2% of each other. */
+function pin(pid: number, cores: string): void {
+  execFileSync("taskset", ["--all-tasks", "--cpu-list", "--pid", cores, String(pid)], { stdio: "ignore" });
+}
+
+/** Microseconds of CPU per request, for each contender. */
+async function measure(all: Contender[], stripCfConnectingIp: boolean, origin: string): Promise<number[]> {
+  const running: Awaited<ReturnType<typeof startContender>>[] = [];
   try {
-    let sent = 0;
-    const loads: ((count: number) => Promise<void>)[] = [];
-    for (const [i, { rings, request }] of all.entries()) {
-      const kv = await miniflare.getKVNamespace("RINGWAY_KV", `w${i}`);
-      await (rings ? kv.put(SNAPSHOT_KEY, await snapshotOf(rings)) : kv.put("members", '["a","b","c"]'));
-      const url = await miniflare.unsafeGetDirectURL(`w${i}`);
-      loads.push((count) => sendLoad(url, count, () => REQUESTS[request](sent++)));
-      const { router, perShard, other } = WARM_UP_REQUESTS;
-      await loads[i]!(rings ? router + perShard * (rings.r?.shards.length ?? 0) : other);
-    }
-    const totalsMs = all.map(() => 0);
+    for (const contender of all) running.push(await startContender(contender, origin, stripCfConnectingIp));
     for (let round = 0; round < ROUNDS; round++) {
-      for (const [i, load] of loads.entries()) {
-        const beforeMs = cpuMs();
-        await load(REQUESTS_PER_ROUND);
-        totalsMs[i]! += cpuMs() - beforeMs;
+      for (const each of running) {
+        const beforeMs = each.cpuMs();
+        await each.load(REQUESTS_PER_ROUND);
+        each.totalMs += each.cpuMs() - beforeMs;
       }
     }
-    return totalsMs.map((ms) => (1000 * ms) / (ROUNDS * REQUESTS_PER_ROUND));
+    return running.map(({ totalMs }) => (1000 * totalMs) / (ROUNDS * REQUESTS_PER_ROUND));
   } finally {
-    await miniflare.dispose();
+    await Promise.all(running.map(({ miniflare }) => miniflare.dispose()));
   }
 }
 
 export default async function benchRequest(): Promise<void> {
+  const lastCore = cpus().length - 1;
+  // nginx inherits this.
+  pin(process.pid, String(lastCore));
   const origin = await startOrigin();
   try {
     const all = contenders(origin.url);
     // miniflare sends every `fetch` through a Worker of its own, unless told not to. That adds to both sides of a ratio.
-    const runs = [await measure(all, origin.url, true), await measure(all, origin.url, false)];
+    const runs = [await measure(all, true, origin.url), await measure(all, false, origin.url)];
     console.log("| Request | Worker | µs, miniflare's defaults | ÷ bare | µs, no outbound Worker | ÷ bare |");
     console.log("| --- | --- | --- | --- | --- | --- |");
     for (const [i, { title, request }] of all.entries()) {
@@ -128,6 +144,7 @@ export default async function benchRequest(): Promise<void> {
       console.log(`| ${request} | ${title} | ${cells.join(" | ")} |`);
     }
   } finally {
+    pin(process.pid, `0-${lastCore}`);
     await origin.stop();
   }
   await benchBodies();

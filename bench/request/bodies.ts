@@ -4,7 +4,8 @@ import type { AddressInfo } from "node:net";
 import { Readable } from "node:stream";
 import { SNAPSHOT_KEY } from "../../ring/protocol.ts";
 import { snapshotOf } from "../../test/worker/snapshot.ts";
-import { bundle, median, startWorkerd, worker } from "./workerd.ts";
+import { median } from "../support/figures.ts";
+import { bundle, startWorkerd, worker } from "./workerd.ts";
 
 const MEGABYTE = Buffer.alloc(1e6);
 const MEGABYTES = 100;

@@ -5,6 +5,7 @@ import { Miniflare, type WorkerOptions } from "miniflare";
 
 export interface Workerd {
   readonly miniflare: Miniflare;
+  readonly pid: number;
   cpuMs(): number;
   peakMiB(): number;
 }
@@ -48,6 +49,7 @@ export async function startWorkerd(workers: WorkerOptions[]): Promise<Workerd> {
   const pid = children.findLast((child) => read(`${child}/comm`).startsWith("workerd"));
   return {
     miniflare,
+    pid: Number(pid),
     cpuMs: () =>
       readdirSync(`/proc/${pid}/task`).reduce(
         (sum, thread) => sum + Number.parseInt(read(`${pid}/task/${thread}/schedstat`), 10) / 1e6,
@@ -55,8 +57,4 @@ export async function startWorkerd(workers: WorkerOptions[]): Promise<Workerd> {
       ),
     peakMiB: () => Number(/VmHWM:\s*(\d+)/.exec(read(`${pid}/status`))![1]) / 1024,
   };
-}
-
-export function median(values: readonly number[]): number {
-  return values.toSorted((left, right) => left - right)[values.length >> 1]!;
 }

@@ -13,7 +13,12 @@ import { median, printTable } from "./support/figures.ts";
 const MAIN = join(packageRoot, "dist/cli/main.js");
 const STARTS = 15;
 const MILLION = 1_000_000;
-const REPORT_USAGE = `process.on("exit", () => require("fs").writeSync(3, JSON.stringify(process.resourceUsage())))`;
+// The peak comes from /proc, because `maxRSS` also counts the parent's memory at the fork.
+const REPORT_USAGE = `process.on("exit", () => {
+  const fs = require("fs");
+  const peakKib = Number(/VmHWM:\\s*(\\d+)/.exec(fs.readFileSync("/proc/self/status", "utf8"))[1]);
+  fs.writeSync(3, JSON.stringify({ ...process.resourceUsage(), peakKib }));
+})`;
 
 interface Cost {
   readonly wallMs: number;
@@ -35,11 +40,11 @@ function measuring(dir: string, env: NodeJS.ProcessEnv): Measure {
     });
     const [usage, [code]] = await Promise.all([text(child.stdio[3] as Readable), once(child, "close")]);
     if (code !== 0) throw new Error(`${args.join(" ")} failed`);
-    const { userCPUTime, systemCPUTime, maxRSS } = JSON.parse(usage);
+    const { userCPUTime, systemCPUTime, peakKib } = JSON.parse(usage);
     return {
       wallMs: performance.now() - startedAt,
       cpuMs: (userCPUTime + systemCPUTime) / 1000,
-      peakMib: maxRSS / 1024,
+      peakMib: peakKib / 1024,
     };
   };
 }

@@ -3,13 +3,14 @@ import { hasher } from "../ring/hash/index.ts";
 import { Traffic } from "../test/support/placement/traffic.ts";
 import { startShard } from "../test/support/shards.ts";
 import { startStack, until } from "../test/support/stack.ts";
-import { Load } from "./request/load.ts";
+import { sendLoad } from "./request/load.ts";
 import { printTable } from "./support/figures.ts";
 
 const SHARDS = 100;
 const KEYS = 1_000_000;
 const EXPONENT = 0.99;
 const REQUESTS = 240_000;
+const REBALANCES = 3;
 
 /** Fresh requests' keys, in an order that spreads each key's requests over the whole run. */
 function drawKeys(traffic: Traffic, keyByHash: ReadonlyMap<number, string>): string[] {
@@ -41,12 +42,12 @@ export default async function benchSkewRouted(): Promise<void> {
   async function peakOfFreshTraffic(): Promise<string> {
     await stack.routed(params.ring, "/");
     const keys = drawKeys(traffic, keyByHash);
-    const load = new Load(
-      new URL(stack.routerUrl),
-      (i) => `GET /${keys[i]} HTTP/1.1\r\nhost: router\r\n\r\n`,
-    );
     served.fill(0);
-    await load.send(REQUESTS).finally(() => load.close());
+    await sendLoad(
+      new URL(stack.routerUrl),
+      REQUESTS,
+      () => `GET /${keys.pop()} HTTP/1.1\r\nhost: router\r\n\r\n`,
+    );
     return ((Math.max(...served) * SHARDS) / REQUESTS).toFixed(2);
   }
 
@@ -56,26 +57,17 @@ export default async function benchSkewRouted(): Promise<void> {
       params,
       body: { mode: "cache", key: ["{segment:1}"], seed: 0, shards },
     });
-    const before = await peakOfFreshTraffic();
-    await until("the last report is in", async () => (await status()).traffic!.ageMs > 1_000);
-    const reported = (await status()).traffic!.requests;
-    const { plan, balance } = await stack.client.call("POST /v1/rings/{ring}/rebalance", { params });
-    const after = await peakOfFreshTraffic();
-
+    const rows = [["Even slots", await peakOfFreshTraffic(), "", ""]];
+    for (let round = 1; round <= REBALANCES; round++) {
+      await until("the last report is in", async () => (await status()).traffic!.ageMs > 1_000);
+      const { plan, balance } = await stack.client.call("POST /v1/rings/{ring}/rebalance", { params });
+      const moved = `${(plan.moved * 100).toFixed(1)}%`;
+      rows.push([`After rebalance ${round}`, await peakOfFreshTraffic(), moved, `${balance.spread.length}`]);
+    }
     console.log(
-      `${SHARDS} shards, a million keys, Zipf ${EXPONENT}, ${REQUESTS.toLocaleString("en")} requests a run.\n`,
+      `${SHARDS} shards, a million keys, Zipf ${EXPONENT}, ${REQUESTS.toLocaleString("en")} fresh requests a row.\n`,
     );
-    printTable(
-      ["Busiest shard ÷ mean", "Counted at the shards", "By the router's reports"],
-      [
-        ["Even slots", before, balance.peakBefore!.toFixed(2)],
-        ["After one rebalance, on fresh traffic", after, balance.peakAfter!.toFixed(2)],
-      ],
-    );
-    printTable(
-      ["Slots moved", "Keys spread", "Requests reported ÷ sent"],
-      [[`${(plan.moved * 100).toFixed(1)}%`, balance.spread.length, (reported / REQUESTS).toFixed(3)]],
-    );
+    printTable(["Table", "Busiest shard ÷ mean, counted at the shards", "Slots moved", "Keys spread"], rows);
   } finally {
     await Promise.all([stack.stop(), origin.stop()]);
   }

@@ -174,16 +174,22 @@ export async function callShard(
   call: { name: string; body: unknown; headers?: Record<string, string>; timeoutMs: number },
 ): Promise<Uint8Array> {
   const abort = new AbortController();
+  // Raced as well as signalled: Node forgets the signal of a request that it has collected, and a call that never
+  // ended would keep its shard's turn for ever.
+  const timedOut = new Promise<never>((_, reject) => {
+    abort.signal.addEventListener("abort", () => reject(abort.signal.reason));
+  });
   const timer = setTimeout(() => abort.abort(new Error(`no answer in ${call.timeoutMs} ms`)), call.timeoutMs);
   try {
-    const response = await send(`/.ringway/${call.name}`, {
+    const sent = send(`/.ringway/${call.name}`, {
       method: "POST",
       headers: { ...call.headers, [CALL_HEADER]: call.name, "content-type": "application/json" },
       body: JSON.stringify(call.body),
       redirect: "manual",
       signal: abort.signal,
     });
-    const bytes = new Uint8Array(await response.arrayBuffer());
+    const response = await Promise.race([sent, timedOut]);
+    const bytes = new Uint8Array(await Promise.race([response.arrayBuffer(), timedOut]));
     // A server without the kit may answer 200 to anything, which must not pass for a vote.
     if (response.headers.get(CALL_HEADER) !== call.name) {
       throw new Error(`the answer (${response.status}) is not from the origin kit`);

@@ -123,12 +123,17 @@ async function makeChange(fleet: Fleet, sim: Sim, run: { needsRepair: boolean },
     run.needsRepair = true;
     await clock.sleep(2_000);
   }
-  await clock.until(
-    "the handoff has ended",
-    async () => fleet.isIdle(await admin("GET", `${RING_PATH}/status`)),
-    600_000,
-    200,
-  );
+  await clock
+    .until(
+      "the handoff has ended",
+      async () => fleet.isIdle(await admin("GET", `${RING_PATH}/status`)),
+      600_000,
+      200,
+    )
+    .catch(async (error) => {
+      const { handoff, kitErrors, pinMoves } = await admin("GET", `${RING_PATH}/status`);
+      throw new Error(`${error.message}: ${JSON.stringify({ handoff, kitErrors, pinMoves })}`);
+    });
 }
 
 /** A few faults, most of them at a step of the protocol. All have healed when this returns. */

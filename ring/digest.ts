@@ -10,7 +10,7 @@ export async function sha256Hex(data: Uint8Array<ArrayBuffer> | string): Promise
   return hex(await crypto.subtle.digest("SHA-256", bytes));
 }
 
-export async function hmacHex(secret: string, message: string): Promise<string> {
+async function hmacHex(secret: string, message: string): Promise<string> {
   const algorithm = { name: "HMAC", hash: "SHA-256" };
   const key = await crypto.subtle.importKey("raw", encoder.encode(secret), algorithm, false, ["sign"]);
   return hex(await crypto.subtle.sign("HMAC", key, encoder.encode(message)));

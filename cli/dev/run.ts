@@ -5,9 +5,13 @@ import { existsSync } from "node:fs";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "../../control-plane/client/index.ts";
 import { type Demo, startDemo } from "./demo.ts";
 import { startWorkers } from "./workers.ts";
+
+const PARENT_PID = process.ppid;
+const PARENT_POLL_MS = 300;
 
 export interface DevOptions {
   readonly port: number;
@@ -49,11 +53,17 @@ export async function runDev({ port, adminPort, state, demo: wantsDemo, json }: 
     const addresses = { routerUrl, adminUrl, stateDir, token: process.env.RINGWAY_TOKEN ? undefined : token };
     console.log(json ? JSON.stringify(addresses) : welcome(addresses, demo));
     // miniflare's own handlers for SIGINT and SIGTERM end workerd and then this process.
-    await once(process, "SIGHUP");
+    await Promise.race([once(process, "SIGHUP"), npmEnded()]);
     demo?.stop();
   } finally {
     await stop();
   }
+}
+
+/** A signal sent to `npm start` or `npx` alone ends the shell between us, and would leave this process behind. */
+async function npmEnded(): Promise<void> {
+  const isUnderNpm = ["start", "npx"].includes(process.env.npm_lifecycle_event ?? "");
+  while (!isUnderNpm || process.ppid === PARENT_PID) await sleep(PARENT_POLL_MS, undefined, { ref: false });
 }
 
 /** Kept with the state, so that other terminals' exports and the dashboard's link outlive a restart. */

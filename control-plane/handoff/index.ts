@@ -1,5 +1,6 @@
 // Automatic handoffs: what the rest of the control plane calls. docs/protocol.md describes the protocol.
 import type { Layout } from "../../ring/build/layout.ts";
+import { sharesOf } from "../../ring/build/moves.ts";
 import type { Handlers } from "../api/call.ts";
 import type { handoffOperations } from "../contract/handoff.ts";
 import type { Plane } from "../plane.ts";
@@ -19,6 +20,8 @@ export { movesAtOnce };
 
 /** A change of `replicas` or `writes` pauses the whole ring, for longer the more shards must vote. */
 const RESIZE_SHARDS_MAX = 100;
+/** A shard stores its part of the batch as one value, which must fit a 2 MB row. */
+const RESIZE_SLOTS_MAX = 20_000;
 
 /** Null for a ring that has never had automatic handoffs. The ring served last comes last. */
 const drivers = (): Map<string, Driver | null> => new Map();
@@ -67,16 +70,7 @@ export async function guardOnlyCopies(
   { force, dryRun }: { force?: boolean; dryRun?: boolean },
 ): Promise<void> {
   if (!hasAutoHandoff(ring) || ring.staged) return;
-  const { spec } = ring.layout;
-  if (
-    movesAtOnce(ring.layout, target) &&
-    Math.max(spec.shards.length, target.spec.shards.length) > RESIZE_SHARDS_MAX
-  ) {
-    throw new Problem(
-      "limit_exceeded",
-      `An automatic handoff can change replicas or writes on up to ${RESIZE_SHARDS_MAX} shards.`,
-    );
-  }
+  if (movesAtOnce(ring.layout, target)) for (const layout of [ring.layout, target]) checkFitsOneBatch(layout);
   const { desk } = driverOf(plane, ring)!;
   const dead = await findDeadLeavers(desk, target);
   if (!force) refuseLoss(ring.layout, target, dead);
@@ -84,6 +78,16 @@ export async function guardOnlyCopies(
     desk.state.abandoned = dead;
     desk.save();
   }
+}
+
+function checkFitsOneBatch(layout: Layout): void {
+  const { spec, table } = layout;
+  const fitsShards = spec.shards.length <= RESIZE_SHARDS_MAX;
+  if (fitsShards && Math.max(...sharesOf(layout).copies) * table.cells.length <= RESIZE_SLOTS_MAX) return;
+  throw new Problem(
+    "limit_exceeded",
+    `An automatic handoff can change replicas or writes on up to ${RESIZE_SHARDS_MAX} shards, with up to ${RESIZE_SLOTS_MAX} slots each.`,
+  );
 }
 
 /** The ring was deleted or replaced from outside. If it lives on, its shards are asked what they hold. */

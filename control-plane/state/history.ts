@@ -3,9 +3,9 @@ import { memoized } from "../../ring/build/memoized.ts";
 import { RINGS_MAX } from "../../ring/limits.ts";
 import { liveParts, partsOf, type RingRecord } from "./record.ts";
 
-export const VERSIONS_KEPT = 100;
+const VERSIONS_KEPT = 100;
 /** Over all rings, beyond what they need now. It keeps the largest backup under Cloudflare's 100 MB request limit. */
-export const HISTORY_BYTES_MAX = 32 * 1024 * 1024;
+const HISTORY_BYTES_MAX = 32 * 1024 * 1024;
 
 const pastBytes = memoized((record: RingRecord): number => {
   const sizes = new Map(

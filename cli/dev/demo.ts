@@ -8,6 +8,7 @@ import type { SpecInput } from "../../ring/index.ts";
 import { ROUTE_HEADER } from "../../ring/protocol.ts";
 
 const RING = "demo";
+const TOKEN_NAME = "ringway dev --demo";
 const DEMO_URL = /^http:\/\/127\.0\.0\.1:\d+(?=\/demo-shard\/)/;
 const READY_MS_MAX = 10_000;
 const TRAFFIC_GAP_MS = 40;
@@ -46,6 +47,15 @@ export async function startDemo(client: Client, routerUrl: string): Promise<Demo
   }
   void sendTraffic(routerUrl, stopping.signal);
   return { urlOf, stop };
+}
+
+/** A token that can be printed, for the link that opens the dashboard signed in. It replaces the last run's. */
+export async function demoToken(client: Client): Promise<string | undefined> {
+  const { tokens } = await client.call("GET /v1/tokens");
+  for (const { id, name } of tokens) {
+    if (name === TOKEN_NAME) await client.call("DELETE /v1/tokens/{id}", { params: { id } });
+  }
+  return (await client.call("POST /v1/tokens", { body: { name: TOKEN_NAME, scope: "admin" } })).token;
 }
 
 /** A ring from an earlier run keeps its shards and its keys' places. Only the server's port is new. */

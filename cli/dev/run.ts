@@ -7,7 +7,7 @@ import { createServer } from "node:net";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "../../control-plane/client/index.ts";
-import { type Demo, startDemo } from "./demo.ts";
+import { type Demo, demoToken, startDemo } from "./demo.ts";
 import { startWorkers } from "./workers.ts";
 
 const PARENT_PID = process.ppid;
@@ -24,7 +24,7 @@ export interface DevOptions {
 interface Addresses {
   readonly routerUrl: string;
   readonly adminUrl: string;
-  /** Absent when it came from the environment, so that it is not printed. */
+  /** Never the one from the environment, which may be good elsewhere too. */
   readonly token?: string;
   readonly stateDir: string;
 }
@@ -50,7 +50,8 @@ export async function runDev({ port, adminPort, state, demo: wantsDemo, json }: 
     const client = createClient({ url: adminUrl, token });
     await client.call("GET /v1/rings");
     const demo = wantsDemo ? await startDemo(client, routerUrl) : undefined;
-    const addresses = { routerUrl, adminUrl, stateDir, token: process.env.RINGWAY_TOKEN ? undefined : token };
+    const shown = process.env.RINGWAY_TOKEN ? demo && (await demoToken(client)) : token;
+    const addresses = { routerUrl, adminUrl, stateDir, token: shown };
     console.log(json ? JSON.stringify(addresses) : welcome(addresses, demo));
     // miniflare's own handlers for SIGINT and SIGTERM end workerd and then this process.
     await Promise.race([once(process, "SIGHUP"), npmEnded()]);
@@ -85,7 +86,7 @@ async function requireFree(port: number, flag: string): Promise<void> {
 }
 
 function welcome({ routerUrl, adminUrl, token, stateDir }: Addresses, demo: Demo | undefined): string {
-  const auth = `-H "Authorization: Bearer ${token ?? "$RINGWAY_TOKEN"}"`;
+  const auth = `-H "Authorization: Bearer ${token}"`;
   const ring = `${adminUrl}/v1/rings/demo`;
   const next = demo
     ? [

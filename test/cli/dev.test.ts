@@ -10,12 +10,12 @@ import { until } from "../support/stack.ts";
 const stateDir = mkdtempSync(join(tmpdir(), "ringway-dev-"));
 afterAll(() => rmSync(stateDir, { recursive: true }));
 
-function dev(...flags) {
+function dev(flags, token = "") {
   const child = spawn(
     process.execPath,
     ["dist/cli/main.js", "dev", "--port=0", "--admin-port=0", `--state=${stateDir}`, ...flags],
     {
-      env: { ...process.env, RINGWAY_TOKEN: "" },
+      env: { ...process.env, RINGWAY_TOKEN: token },
     },
   );
   const run = { child, output: "", ended: once(child, "close") };
@@ -26,8 +26,8 @@ function dev(...flags) {
   return run;
 }
 
-async function startDemo() {
-  const run = dev("--demo");
+async function startDemo(token?) {
+  const run = dev(["--demo"], token);
   await until("the curl lines are printed", () => run.output.includes("/shards/d"));
   const [routerUrl, adminUrl] = run.output.match(/http:\/\/[\d.:]+/g);
   const shardOf = async (user) => (await (await fetch(`${routerUrl}/users/${user}`)).json()).shard;
@@ -43,7 +43,7 @@ async function startDemo() {
         ),
       );
   }
-  return { curls: run.output.match(/(?<=^ +)curl .*/gm), placement, stop };
+  return { output: run.output, curls: run.output.match(/(?<=^ +)curl .*/gm), placement, stop };
 }
 
 test("the demo's curl lines work, it stops whole, and its state outlasts a restart", async () => {
@@ -61,7 +61,10 @@ test("the demo's curl lines work, it stops whole, and its state outlasts a resta
   expect(new Set(after.filter((id, user) => id !== before[user]))).toEqual(new Set("d"));
   await first.stop("SIGINT");
 
-  const second = await startDemo();
+  const second = await startDemo("a-token-of-my-own");
+  expect(second.output).toContain("/#token=rw_");
+  expect(second.output).not.toContain("a-token-of-my-own");
+  expect(execSync(second.curls[2], { encoding: "utf8", stdio: "pipe" })).toContain("placements");
   expect(await second.placement()).toEqual(after);
   await second.stop("SIGTERM");
 });
@@ -69,7 +72,7 @@ test("the demo's curl lines work, it stops whole, and its state outlasts a resta
 test("a port that is taken is named, with the flag that changes it", async () => {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
-  const run = dev(`--admin-port=${server.address().port}`);
+  const run = dev([`--admin-port=${server.address().port}`]);
   expect(await run.ended).toEqual([1, null]);
   expect(run.output).toMatch(new RegExp(`Port ${server.address().port} .*--admin-port`));
   server.close();

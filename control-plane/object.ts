@@ -1,6 +1,7 @@
 import { Hono } from "hono";
 import { REPORT_PATH } from "../ring/report.ts";
 import { authenticate } from "./access/tokens.ts";
+import { drain } from "./api/messages.ts";
 import { serve } from "./api/serve.ts";
 import { leasesJob } from "./change/leases.ts";
 import { stepsJob } from "./change/steps.ts";
@@ -49,6 +50,7 @@ export class ControlPlane {
     const response = await app.fetch(request, this.#plane);
     // Before the answer leaves, so that an acknowledged change always has an alarm to publish it.
     await this.#scheduler.arm();
+    if (!response.ok) await drain(request);
     return response;
   }
 

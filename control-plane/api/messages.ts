@@ -1,6 +1,7 @@
 // Bodies in and out.
 import { Problem } from "../problem.ts";
 
+const DRAIN_BYTES_MAX = 32 * 2 ** 20;
 const encoder = new TextEncoder();
 
 export function jsonResponse(json: BodyInit, status = 200, version?: number): Response {
@@ -30,5 +31,14 @@ export async function* chunksOf(request: Request, bytesMax: number): AsyncGenera
     bytes += chunk.length;
     if (bytes > bytesMax) throw tooLarge();
     yield chunk;
+  }
+}
+
+/** workerd resets a connection whose request is left unread, and a client still sending would miss its refusal. */
+export async function drain(request: Request): Promise<void> {
+  try {
+    for await (const _ of chunksOf(request, DRAIN_BYTES_MAX));
+  } catch {
+    // Too large to wait for, or the client has gone.
   }
 }

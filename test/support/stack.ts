@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { startWorkers, type WorkersOptions } from "../../cli/dev/workers.ts";
 import { createClient } from "../../control-plane/client/index.ts";
+import { adminCalls } from "./admin-calls.ts";
 
 export const TOKEN = "test-root-token";
 
@@ -20,17 +21,7 @@ export async function startStack(options: Partial<WorkersOptions> = {}) {
   const workers = await startWorkers({ token: TOKEN, ...options });
   const client = createClient({ url: workers.adminUrl, token: TOKEN });
 
-  /** A raw REST call, which does not throw when it is refused. */
-  async function admin(method: string, path: string, body?: unknown, headers: Record<string, string> = {}) {
-    const response = await fetch(workers.adminUrl + path, {
-      method,
-      headers: { authorization: `Bearer ${TOKEN}`, ...headers },
-      body: typeof body === "string" ? body : JSON.stringify(body),
-    });
-    const text = await response.text();
-    const isJson = response.headers.get("content-type")?.includes("json");
-    return { status: response.status, headers: response.headers, body: isJson ? JSON.parse(text) : text };
-  }
+  const admin = adminCalls(workers.adminUrl, TOKEN, (url, init) => fetch(url, init));
 
   /** Waits until KV has every change. Writes to KV are a second apart, so make changes in groups. */
   const published = () =>

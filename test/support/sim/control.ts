@@ -2,6 +2,7 @@
 import { createClient } from "../../../control-plane/client/index.ts";
 import worker, { ControlPlane, type Env } from "../../../control-plane/index.ts";
 import type { ObjectStorage } from "../../../control-plane/platform.ts";
+import { adminCalls } from "../admin-calls.ts";
 import { type Clock, never } from "./clock.ts";
 import type { Kv } from "./kv.ts";
 import type { Network } from "./network.ts";
@@ -62,17 +63,7 @@ export class Control {
 
   readonly client = createClient({ url: URL, token: TOKEN, fetch: this.fetch });
 
-  /** A raw REST call, which does not throw when it is refused. */
-  readonly admin = async (method: string, path: string, body?: unknown, headers?: Record<string, string>) => {
-    const response = await this.fetch(URL + path, {
-      method,
-      headers: { authorization: `Bearer ${TOKEN}`, ...headers },
-      body: typeof body === "string" ? body : JSON.stringify(body),
-    });
-    const text = await response.text();
-    const isJson = response.headers.get("content-type")?.includes("json");
-    return { status: response.status, headers: response.headers, body: isJson ? JSON.parse(text) : text };
-  };
+  readonly admin = adminCalls(URL, TOKEN, this.fetch);
 
   readonly published = (withinMs?: number) =>
     this.clock.until(

@@ -1,7 +1,7 @@
 // workerd's CPU for one proxied request, and its rate for large bodies. Needs Linux and nginx.
 import { execFileSync } from "node:child_process";
 import { cpus } from "node:os";
-import { SNAPSHOT_KEY } from "../ring/protocol.ts";
+import { SNAPSHOT_KEY } from "../protocol/names.ts";
 import { type RingInput, snapshotOf } from "../test/worker/snapshot.ts";
 import { benchBodies } from "./request/bodies.ts";
 import { benchHedging } from "./request/hedging.ts";

@@ -1,6 +1,6 @@
 // The one path of every change: ask for the plan, show it, get consent, then make exactly that change.
 import { randomUUID } from "node:crypto";
-import type { Client, Outcome } from "../control-plane/client/index.ts";
+import type { Client, Outcome } from "../client/index.ts";
 import { connect } from "./connect.ts";
 import { Failure } from "./failure.ts";
 import { follow, isSelfDriven } from "./follow.ts";

@@ -1,6 +1,6 @@
 // The typed client, found through the environment, with retries and with refusals put in the command's terms.
 import { setTimeout as sleep } from "node:timers/promises";
-import { ApiError, type Client, createClient, type ProblemCode } from "../control-plane/client/index.ts";
+import { ApiError, type Client, createClient, type ProblemCode } from "../client/index.ts";
 import type { FieldError } from "../ring/build/spec-error.ts";
 import { Failure } from "./failure.ts";
 import { shellWord } from "./output/format.ts";

@@ -1,6 +1,6 @@
 // Waits for a staged change that ends by itself: steps, or an automatic handoff.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Answer, Client } from "../control-plane/client/index.ts";
+import type { Answer, Client } from "../client/index.ts";
 import { Refusal } from "./connect.ts";
 import { Failure } from "./failure.ts";
 import { duration } from "./output/format.ts";

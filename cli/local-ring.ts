@@ -1,4 +1,4 @@
-import type { Client } from "../control-plane/client/index.ts";
+import type { Client } from "../client/index.ts";
 import { Lookup } from "../ring/lookup.ts";
 import { openRing, openSnapshot, type RingView } from "../ring/snapshot/read.ts";
 

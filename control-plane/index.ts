@@ -1,10 +1,10 @@
 // The control plane's Worker: the dashboard and the API's description, in front of the Durable Object.
 import { Hono } from "hono";
-import { CONTROL_OBJECT } from "../ring/protocol.ts";
+import { dashboard } from "../dashboard/index.ts";
+import { CONTROL_OBJECT } from "../protocol/names.ts";
 import { openApiDocument } from "./api/openapi.ts";
-import { dashboard } from "./dashboard/index.ts";
-import type { Env } from "./platform.ts";
-import { messageOf, Problem, problemResponse } from "./problem.ts";
+import type { Env } from "./core/platform.ts";
+import { messageOf, Problem, problemResponse } from "./core/problem.ts";
 
 export { ControlPlane } from "./object.ts";
 export type { Env };

@@ -1,18 +1,18 @@
 import { Hono } from "hono";
-import { REPORT_PATH } from "../ring/report.ts";
-import { authenticate } from "./access/tokens.ts";
+import { REPORT_PATH } from "../protocol/report.ts";
+import { authenticate } from "./api/access/tokens.ts";
+import { type CallName, operations } from "./api/contract/index.ts";
 import { drain } from "./api/messages.ts";
 import { serve } from "./api/serve.ts";
-import { leasesJob } from "./change/leases.ts";
-import { stepsJob } from "./change/steps.ts";
-import { type CallName, operations } from "./contract/index.ts";
-import { handoffJob } from "./handoff/index.ts";
-import { Plane } from "./plane.ts";
-import { type Env, type ObjectStorage, realWorld, type World } from "./platform.ts";
-import { Problem, problemResponse } from "./problem.ts";
-import { lookAtKv, publishJob } from "./publish/publisher.ts";
-import { Scheduler } from "./scheduler.ts";
-import { receiveReport, trafficJobs } from "./traffic/index.ts";
+import { Plane } from "./core/plane.ts";
+import { type Env, type ObjectStorage, realWorld, type World } from "./core/platform.ts";
+import { Problem, problemResponse } from "./core/problem.ts";
+import { lookAtKv, publishJob } from "./core/publish/publisher.ts";
+import { Scheduler } from "./core/scheduler.ts";
+import { handoffJob } from "./features/handoff/index.ts";
+import { leasesJob } from "./features/leases.ts";
+import { stepsJob } from "./features/steps.ts";
+import { receiveReport, trafficJobs } from "./features/traffic/index.ts";
 
 const app = new Hono<{ Bindings: Plane }>();
 for (const name of Object.keys(operations) as CallName[]) {

@@ -8,7 +8,7 @@ import {
   HASH_MAX,
   type Stray,
   type Tenure,
-} from "../ring/handoff.ts";
+} from "../protocol/handoff.ts";
 import type { Participant } from "./participant.ts";
 import { reconcileStep } from "./reconcile.ts";
 import { conflict } from "./refusal.ts";

@@ -1,5 +1,5 @@
 // The calls that the control plane and other shards make, by name.
-import { CALL_HEADER, type ControlCalls, type Span } from "../ring/handoff.ts";
+import { CALL_HEADER, type ControlCalls, type Span } from "../protocol/handoff.ts";
 import { audit, deliver } from "./audit.ts";
 import type { Participant } from "./participant.ts";
 import { conflict, Refusal } from "./refusal.ts";

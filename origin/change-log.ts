@@ -1,4 +1,4 @@
-import type { Span } from "../ring/handoff.ts";
+import type { Span } from "../protocol/handoff.ts";
 import type { Visit } from "./gate.ts";
 import { type Scope, spanOf } from "./scope.ts";
 

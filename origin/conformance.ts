@@ -1,6 +1,6 @@
 // Checks that a shard's storage does what the kit counts on. It needs no test framework, so it runs in a Worker too.
 import { dequal } from "dequal";
-import { HASH_MAX, type Position } from "../ring/handoff.ts";
+import { HASH_MAX, type Position } from "../protocol/handoff.ts";
 import { comparePositions, positionOf, type Storage, type StoredRecord } from "./storage.ts";
 
 export interface Subject {

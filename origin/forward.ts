@@ -1,6 +1,6 @@
 import { type Item, serializeList } from "structured-headers";
-import type { Tenure } from "../ring/handoff.ts";
-import { HOLDERS_HEADER, MOVED_HEADER, ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../ring/protocol.ts";
+import type { Tenure } from "../protocol/handoff.ts";
+import { HOLDERS_HEADER, MOVED_HEADER, ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../protocol/names.ts";
 import { readBody } from "./body.ts";
 import { Refusal } from "./refusal.ts";
 import { movedHeader, type Route, routeHeader } from "./route.ts";

@@ -1,4 +1,4 @@
-export type { Position } from "../ring/handoff.ts";
+export type { Position } from "../protocol/handoff.ts";
 export { OriginKit } from "./kit.ts";
 export { MemoryStorage } from "./memory-storage.ts";
 export type { Place } from "./scope.ts";

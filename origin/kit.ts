@@ -1,6 +1,6 @@
+import { CALL_HEADER, grantFor } from "../protocol/handoff.ts";
+import { ROUTE_HEADER, TOKEN_HEADER } from "../protocol/names.ts";
 import { sameDigest } from "../ring/digest.ts";
-import { CALL_HEADER, grantFor } from "../ring/handoff.ts";
-import { ROUTE_HEADER, TOKEN_HEADER } from "../ring/protocol.ts";
 import { answerCall, type Parts } from "./calls.ts";
 import { misdirected } from "./forward.ts";
 import { Participant } from "./participant.ts";

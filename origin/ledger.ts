@@ -1,5 +1,5 @@
 // The kit's durable state: who holds what, as far as this shard knows.
-import type { Batch, Directory, Peer, Span, Tenure } from "../ring/handoff.ts";
+import type { Batch, Directory, Peer, Span, Tenure } from "../protocol/handoff.ts";
 import { firstNot } from "../ring/search.ts";
 import type { Place } from "./scope.ts";
 import type { Storage } from "./storage.ts";

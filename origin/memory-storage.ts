@@ -1,4 +1,4 @@
-import type { Position } from "../ring/handoff.ts";
+import type { Position } from "../protocol/handoff.ts";
 import { firstNot } from "../ring/search.ts";
 import { comparePositions, type Storage, type StoredRecord } from "./storage.ts";
 

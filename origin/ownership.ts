@@ -1,5 +1,5 @@
 // How an enrolment and a commit change a shard's ledger.
-import type { Batch, Enrolment, Pin, Span, Tenure, Transfer } from "../ring/handoff.ts";
+import type { Batch, Enrolment, Pin, Span, Tenure, Transfer } from "../protocol/handoff.ts";
 import type { Ledger, RangeEdit, Terms, Update } from "./ledger.ts";
 import { Scope, spanOf } from "./scope.ts";
 

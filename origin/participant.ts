@@ -7,7 +7,7 @@ import {
   type Greeting,
   HASH_MAX,
   type Position,
-} from "../ring/handoff.ts";
+} from "../protocol/handoff.ts";
 import { committed, enrolled, expecting } from "./ownership.ts";
 import { conflict } from "./refusal.ts";
 import { type Place, Scope } from "./scope.ts";

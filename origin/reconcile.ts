@@ -1,6 +1,6 @@
 // The receiver's side of a copy. Digests of chunks find where two shards differ, and the fingerprints of
 // each record there find exactly what. No step is probabilistic, short of a collision in 128 bits.
-import { type Finding, type Position, parseJson } from "../ring/handoff.ts";
+import { type Finding, type Position, parseJson } from "../protocol/handoff.ts";
 import { firstNot } from "../ring/search.ts";
 import type { Scope, Window } from "./scope.ts";
 import { comparePositions, positionOf, type Storage, type StoredRecord } from "./storage.ts";

@@ -1,7 +1,7 @@
 // A router that does not know of a change in the number of holders, or of one dropped without its vote,
 // could count a quorum that is none. So a holder that it reaches gathers the true quorum itself.
-import { STAMP_HEADER } from "../ring/protocol.ts";
-import { isRead } from "../ring/quorum.ts";
+import { STAMP_HEADER } from "../protocol/names.ts";
+import { isRead } from "../protocol/quorum.ts";
 import { readBody } from "./body.ts";
 import { Refusal } from "./refusal.ts";
 

@@ -1,4 +1,4 @@
-import type { Position, Span } from "../ring/handoff.ts";
+import type { Position, Span } from "../protocol/handoff.ts";
 import { firstNot } from "../ring/search.ts";
 import { comparePositions, compareText, type Storage, type StoredRecord } from "./storage.ts";
 

@@ -1,8 +1,8 @@
 // A request with a key: wait out a pause, then run the shard's own code, forward, or relay.
-import type { Tenure } from "../ring/handoff.ts";
-import { MOVED_HEADER, STAMP_HEADER } from "../ring/protocol.ts";
-import { isRead, majorityOf } from "../ring/quorum.ts";
-import { Stamps } from "../ring/stamp.ts";
+import type { Tenure } from "../protocol/handoff.ts";
+import { MOVED_HEADER, STAMP_HEADER } from "../protocol/names.ts";
+import { isRead, majorityOf } from "../protocol/quorum.ts";
+import { Stamps } from "../protocol/stamp.ts";
 import { forward, misdirected, withHolders, withMoved } from "./forward.ts";
 import type { Visit } from "./gate.ts";
 import type { Participant } from "./participant.ts";

@@ -1,5 +1,5 @@
 // One shard's part in one batch, up to its vote. None of it is durable: a restart makes the vote a no.
-import { type Batch, type Position, parseJson, type Transfer } from "../ring/handoff.ts";
+import { type Batch, type Position, parseJson, type Transfer } from "../protocol/handoff.ts";
 import { ChangeLog, type Changes } from "./change-log.ts";
 import { type Reconciliation, reconcile, reconcileStep } from "./reconcile.ts";
 import { conflict } from "./refusal.ts";

@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import { serializeDictionary } from "structured-headers";
-import { callShard, type Peer } from "../ring/handoff.ts";
-import { shardBase } from "../ring/protocol.ts";
+import { callShard, type Peer } from "../protocol/handoff.ts";
+import { shardBase } from "../protocol/names.ts";
 import { Gate } from "./gate.ts";
 import { Ledger } from "./ledger.ts";
 import { conflict } from "./refusal.ts";

@@ -1,4 +1,4 @@
-import { parseJson } from "../ring/handoff.ts";
+import { parseJson } from "../protocol/handoff.ts";
 import type { Shard } from "./shard.ts";
 
 const WITNESS_TIMEOUT_MS = 1_000;

@@ -1,4 +1,4 @@
-import type { Position } from "../ring/handoff.ts";
+import type { Position } from "../protocol/handoff.ts";
 
 /** The unit that the kit copies. A key may have one record, with the id "", or many. */
 export interface StoredRecord extends Position {

@@ -2,7 +2,7 @@
 import { sha256 } from "@noble/hashes/sha2";
 import { concatBytes, utf8ToBytes } from "@noble/hashes/utils";
 import { base64nopad } from "@scure/base";
-import { type Position, parseJson, type Span } from "../ring/handoff.ts";
+import { type Position, parseJson, type Span } from "../protocol/handoff.ts";
 import type { Window } from "./scope.ts";
 import { positionOf, type StoredRecord } from "./storage.ts";
 

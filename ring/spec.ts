@@ -57,6 +57,8 @@ export interface Rules {
   readonly writes: "primary" | "majority" | "all";
   readonly reads: "primary" | "any" | "majority";
   readonly shardsReplicate: boolean;
+  /** POST and PATCH carry the whole new value, so they may be sent to several holders. */
+  readonly wholeWrites?: boolean;
   readonly timeoutMs: number;
   readonly retry: Retry;
   readonly health?: Health;

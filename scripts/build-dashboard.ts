@@ -2,8 +2,8 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { build } from "esbuild";
 
-const BROWSER = "control-plane/dashboard/browser";
-const GENERATED = "control-plane/dashboard/assets.generated.ts";
+const BROWSER = "dashboard/browser";
+const GENERATED = "dashboard/assets.generated.ts";
 
 async function bundle(entryPoint: string): Promise<string> {
   const { outputFiles } = await build({

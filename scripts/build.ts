@@ -11,7 +11,7 @@ await build({
     "ring/index.ts",
     "worker/index.ts",
     "control-plane/index.ts",
-    "control-plane/client/index.ts",
+    "client/index.ts",
     "origin/index.ts",
     "origin/conformance.ts",
   ],

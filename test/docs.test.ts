@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { globSync } from "tinyglobby";
 import { expect, test } from "vitest";
-import { PROBLEMS } from "../control-plane/problem.ts";
+import { PROBLEMS } from "../control-plane/core/problem.ts";
 import { specSchema } from "../ring/build/spec/schema.ts";
 import { buildRing } from "../ring/index.ts";
 import { createRing, useStack } from "./control-plane/support.ts";

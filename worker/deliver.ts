@@ -1,5 +1,5 @@
 // Gets a request to one shard, or to the one that has taken its key over.
-import { MOVED_HEADER, SHARD_HEADER } from "../ring/protocol.ts";
+import { MOVED_HEADER, SHARD_HEADER } from "../protocol/names.ts";
 import { attempt, discard, type Outcome } from "./attempt.ts";
 import type { Payload } from "./body/pipe.ts";
 import { refuse } from "./errors.ts";

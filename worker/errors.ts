@@ -11,6 +11,8 @@ const ERRORS = {
   malformed_key: [400, CLIENT, "The key is not percent-encoded UTF-8."],
   key_too_long: [400, CLIENT, `The key is over the limit of ${KEY_BYTES_MAX} bytes.`],
   incomplete_body: [400, CLIENT, "The request's body ended early."],
+  conditional_write: [400, CLIENT, "A write that goes to several holders cannot be conditional."],
+  partial_write: [400, CLIENT, "A POST or PATCH goes to several holders only if the ring sets wholeWrites."],
   broadcast_denied: [401, "http_request_denied", "A broadcast needs the ring's bearer token."],
   no_route: [404, "destination_not_found", "No ring has a route for this host and path."],
   key_not_pinned: [404, "destination_not_found", "This ring serves pinned keys only."],

@@ -1,7 +1,7 @@
+import { isRead } from "../protocol/quorum.ts";
+import { FIRST, KEY_MISSING, WRITE } from "../protocol/report.ts";
 import type { Address } from "../ring/address.ts";
 import type { KeyedRequest } from "../ring/key/index.ts";
-import { isRead } from "../ring/quorum.ts";
-import { FIRST, KEY_MISSING, WRITE } from "../ring/report.ts";
 import { Upload } from "./body/upload.ts";
 import type { Isolate, RingMemory } from "./isolate.ts";
 import { type Context, localIpOf, type RouterEnv } from "./platform.ts";

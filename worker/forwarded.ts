@@ -1,7 +1,8 @@
 // The client's headers, as every shard is to get them.
+
+import { ROUTE_HEADER } from "../protocol/names.ts";
 import type { Address } from "../ring/address.ts";
 import { CLIENT_IP_HEADER } from "../ring/key/index.ts";
-import { ROUTE_HEADER } from "../ring/protocol.ts";
 
 /**
  * Ours, also as CGI would spell them, and those meant for one hop (RFC 9110, section 7.6.1).

@@ -1,4 +1,4 @@
-import { Stamps } from "../ring/stamp.ts";
+import { Stamps } from "../protocol/stamp.ts";
 import { BufferSpace } from "./body/space.ts";
 import { Ejections } from "./ejections.ts";
 import type { Platform } from "./platform.ts";

@@ -1,7 +1,7 @@
 // The request that a shard receives. docs/protocol.md has the headers.
 
+import { ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../protocol/names.ts";
 import type { Address } from "../ring/address.ts";
-import { ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../ring/protocol.ts";
 import type { Payload } from "./body/pipe.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Fetcher } from "./platform.ts";

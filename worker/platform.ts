@@ -1,5 +1,5 @@
 // All that the router uses of its runtime, so that tests can stand in for it.
-import type { LocalEnv } from "../ring/protocol.ts";
+import type { LocalEnv } from "../protocol/names.ts";
 
 export interface Fetcher {
   fetch(input: string | Request, init: RequestInit): Promise<Response>;

@@ -1,6 +1,6 @@
+import { shardBase } from "../protocol/names.ts";
 import { compileKey, type KeyReader } from "../ring/key/index.ts";
 import { Lookup } from "../ring/lookup.ts";
-import { shardBase } from "../ring/protocol.ts";
 import { Routes } from "../ring/route.ts";
 import { DOWN, WEIGHTLESS } from "../ring/snapshot/format.ts";
 import type { RingView } from "../ring/snapshot/read.ts";

@@ -1,6 +1,6 @@
 // When a request ends, its pending promises never settle. So requests share only plain data here,
 // and what keeps them from all reading KV at once is a time, not a promise.
-import { SNAPSHOT_KEY } from "../ring/protocol.ts";
+import { SNAPSHOT_KEY } from "../protocol/names.ts";
 import { Routes } from "../ring/route.ts";
 import { openRing, openSnapshot, type RingEntry, snapshotVersion } from "../ring/snapshot/read.ts";
 import { type Context, type Platform, type RouterEnv, waitAtMost } from "./platform.ts";

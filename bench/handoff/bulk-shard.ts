@@ -2,7 +2,7 @@
 import example, { KvShard as Example } from "../../examples/kv-shard/worker.ts";
 import type { StoredRecord } from "../../origin/index.ts";
 import { decodePage, encodePage } from "../../origin/summary.ts";
-import { CALL_HEADER, HASH_MAX } from "../../ring/handoff.ts";
+import { CALL_HEADER, HASH_MAX } from "../../protocol/handoff.ts";
 import { hasher } from "../../ring/hash/index.ts";
 
 const PAGE_RECORDS = 1_000;

@@ -1,5 +1,5 @@
 import type { StoredRecord } from "../../origin/index.ts";
-import { HASH_MAX } from "../../ring/handoff.ts";
+import { HASH_MAX } from "../../protocol/handoff.ts";
 import { createPair } from "../../test/support/store/pair.ts";
 import { printTable } from "../support/figures.ts";
 

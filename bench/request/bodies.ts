@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, request } from "node:http";
 import type { AddressInfo } from "node:net";
 import { Readable } from "node:stream";
-import { SNAPSHOT_KEY } from "../../ring/protocol.ts";
+import { SNAPSHOT_KEY } from "../../protocol/names.ts";
 import { snapshotOf } from "../../test/worker/snapshot.ts";
 import { median } from "../support/figures.ts";
 import { bundle, startWorkerd, worker } from "./workerd.ts";

@@ -1,4 +1,4 @@
-import { SNAPSHOT_KEY } from "../../ring/protocol.ts";
+import { SNAPSHOT_KEY } from "../../protocol/names.ts";
 import { startShard } from "../../test/support/shards.ts";
 import { snapshotOf } from "../../test/worker/snapshot.ts";
 import { bundle, startWorkerd, worker } from "./workerd.ts";

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Answer } from "../../control-plane/client/index.ts";
+import type { Answer } from "../../client/index.ts";
 import { inBatches } from "../batches.ts";
 import { connect } from "../connect.ts";
 import { Failure } from "../failure.ts";

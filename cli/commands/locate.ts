@@ -1,4 +1,4 @@
-import type { Client } from "../../control-plane/client/index.ts";
+import type { Client } from "../../client/index.ts";
 import { parseAddress } from "../../ring/address.ts";
 import { claimedRoutes } from "../../ring/build/claims.ts";
 import { CLIENT_IP_HEADER, checkedKey, compileKey, type KeyedRequest } from "../../ring/key/index.ts";

@@ -1,4 +1,4 @@
-import type { Client } from "../../control-plane/client/index.ts";
+import type { Client } from "../../client/index.ts";
 import { withCleanup } from "../cleanup.ts";
 import { connect } from "../connect.ts";
 import { Failure } from "../failure.ts";

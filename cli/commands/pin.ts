@@ -1,4 +1,4 @@
-import type { Outcome } from "../../control-plane/client/index.ts";
+import type { Outcome } from "../../client/index.ts";
 import { PINS_MAX } from "../../ring/limits.ts";
 import { inBatches } from "../batches.ts";
 import { type ChangeInput, change, type Send } from "../change.ts";

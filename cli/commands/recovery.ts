@@ -7,7 +7,7 @@ import { dirname } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { isDeepStrictEqual } from "node:util";
 import { JSONParser } from "@streamparser/json";
-import type { Answer } from "../../control-plane/client/index.ts";
+import type { Answer } from "../../client/index.ts";
 import { type Confirming, requireConsent } from "../change.ts";
 import { withCleanup } from "../cleanup.ts";
 import { connect } from "../connect.ts";

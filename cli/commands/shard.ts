@@ -1,4 +1,4 @@
-import type { Body } from "../../control-plane/client/index.ts";
+import type { Body } from "../../client/index.ts";
 import { type ChangeInput, change, type Write } from "../change.ts";
 import { Failure } from "../failure.ts";
 import type { Terminal } from "../output/terminal.ts";

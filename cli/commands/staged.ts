@@ -1,5 +1,5 @@
 // What can become of a staged change: the ring's, or with `key`, one pin's.
-import type { Answer } from "../../control-plane/client/index.ts";
+import type { Answer } from "../../client/index.ts";
 import { type ChangeInput, change } from "../change.ts";
 import { connect } from "../connect.ts";
 import { Failure } from "../failure.ts";

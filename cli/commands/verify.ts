@@ -1,4 +1,4 @@
-import type { Answer } from "../../control-plane/client/index.ts";
+import type { Answer } from "../../client/index.ts";
 import { connect } from "../connect.ts";
 import { abridged, count, shellWord, table } from "../output/format.ts";
 import { withProgress } from "../output/progress.ts";

@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Client } from "../../control-plane/client/index.ts";
+import type { Client } from "../../client/index.ts";
+import { ROUTE_HEADER } from "../../protocol/names.ts";
 import type { SpecInput } from "../../ring/index.ts";
-import { ROUTE_HEADER } from "../../ring/protocol.ts";
 
 const RING = "demo";
 const TOKEN_NAME = "ringway dev --demo";

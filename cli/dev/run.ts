@@ -6,7 +6,7 @@ import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { createClient } from "../../control-plane/client/index.ts";
+import { createClient } from "../../client/index.ts";
 import { type Demo, demoToken, startDemo } from "./demo.ts";
 import { startWorkers } from "./workers.ts";
 

@@ -1,7 +1,7 @@
-import { count } from "../../control-plane/client/units.ts";
+import { count } from "../../client/units.ts";
 import { escapeControls } from "./terminal.ts";
 
-export { bytes, count, duration } from "../../control-plane/client/units.ts";
+export { bytes, count, duration } from "../../client/units.ts";
 
 const NUMERIC = /^([+-]?[\d.,]+( ?(%|x|ms|[KMG]?i?B))?|-|)$/;
 

@@ -1,5 +1,5 @@
 // A plan as text, from the same data that `--json` prints.
-import type { Outcome } from "../../control-plane/client/index.ts";
+import type { Outcome } from "../../client/index.ts";
 import type { Change } from "../../ring/build/difference.ts";
 import type { PinChange, Plan, ShardPlan } from "../../ring/build/plan.ts";
 import type { Shard } from "../../ring/spec.ts";

@@ -1,5 +1,5 @@
 // Rings, shards, health and traffic as text.
-import type { Answer } from "../../control-plane/client/index.ts";
+import type { Answer } from "../../client/index.ts";
 import { abridged, bytes, count, duration, inline, percent, ratio, table } from "./format.ts";
 import type { Line } from "./terminal.ts";
 

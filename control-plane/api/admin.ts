@@ -1,11 +1,11 @@
 // The calls about the control plane as a whole.
 import { refuseIfAny } from "../../ring/build/spec/fields.ts";
-import { listTokens, mintToken, requireToken, revokeToken, storeToken } from "../access/tokens.ts";
-import { backupJson, readBackup } from "../backup/document.ts";
-import { adopt, overwrite, type Recovering, restore } from "../backup/recover.ts";
-import type { adminOperations } from "../contract/admin.ts";
-import { readStored } from "../publish/stored.ts";
+import { backupJson, readBackup } from "../core/backup/document.ts";
+import { adopt, overwrite, type Recovering, restore } from "../core/backup/recover.ts";
+import { readStored } from "../core/publish/stored.ts";
+import { listTokens, mintToken, requireToken, revokeToken, storeToken } from "./access/tokens.ts";
 import type { Call, Handlers } from "./call.ts";
+import type { adminOperations } from "./contract/admin.ts";
 import { chunksOf, jsonResponse, streamOf } from "./messages.ts";
 
 const BACKUP_BYTES_MAX = 128 * 2 ** 20;

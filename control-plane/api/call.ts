@@ -1,8 +1,8 @@
 import type * as z from "zod";
-import type { Token } from "../contract/admin.ts";
-import type { CallName, Contract } from "../contract/index.ts";
-import type { Frozen, ParametersOf } from "../contract/operation.ts";
-import type { Plane } from "../plane.ts";
+import type { Plane } from "../core/plane.ts";
+import type { Token } from "./contract/admin.ts";
+import type { CallName, Contract } from "./contract/index.ts";
+import type { Frozen, ParametersOf } from "./contract/operation.ts";
 
 export interface Reply<Body = unknown> {
   readonly status?: number;

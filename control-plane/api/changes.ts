@@ -1,19 +1,20 @@
 // The calls that change a ring. Each names the proposal to make; `change` does the rest.
-import { authoriseShard } from "../access/permissions.ts";
-import { enact } from "../change/enact.ts";
-import { renewLease } from "../change/leases.ts";
-import { abortPin, commitPins, pausePin, removePin, setPins } from "../change/pins.ts";
-import type { Intent, Proposal } from "../change/proposal.ts";
-import { applySpec, deleteRing, rollBack } from "../change/ring.ts";
-import { demoteShard, findShard, patchShard, putShard, removeShard } from "../change/shards.ts";
-import { abort, checkFenced, commit, pause } from "../change/staged.ts";
-import type { Token } from "../contract/admin.ts";
-import type { CallName } from "../contract/index.ts";
-import type { Outcome } from "../contract/plan.ts";
-import { guardOnlyCopies } from "../handoff/index.ts";
-import type { Plane } from "../plane.ts";
-import { hasAutoHandoff, type RingState } from "../state/ring-state.ts";
+
+import { enact } from "../core/change/enact.ts";
+import { abortPin, commitPins, pausePin, removePin, setPins } from "../core/change/pins.ts";
+import type { Intent, Proposal } from "../core/change/proposal.ts";
+import { applySpec, deleteRing, rollBack } from "../core/change/ring.ts";
+import { demoteShard, findShard, patchShard, putShard, removeShard } from "../core/change/shards.ts";
+import { abort, checkFenced, commit, pause } from "../core/change/staged.ts";
+import type { Plane } from "../core/plane.ts";
+import { hasAutoHandoff, type RingState } from "../core/state/ring-state.ts";
+import { guardOnlyCopies } from "../features/handoff/index.ts";
+import { renewLease } from "../features/leases.ts";
+import { authoriseShard } from "./access/permissions.ts";
 import type { Handlers, Reply } from "./call.ts";
+import type { Token } from "./contract/admin.ts";
+import type { CallName } from "./contract/index.ts";
+import type { Outcome } from "./contract/plan.ts";
 
 interface ChangeCall {
   readonly plane: Plane;

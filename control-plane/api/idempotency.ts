@@ -1,8 +1,8 @@
 // Answers kept for `Idempotency-Key`: for a day, or until they take too much room.
 import { sha256Hex } from "../../ring/digest.ts";
-import type { Token } from "../contract/admin.ts";
-import type { Plane } from "../plane.ts";
-import { Problem } from "../problem.ts";
+import type { Plane } from "../core/plane.ts";
+import { Problem } from "../core/problem.ts";
+import type { Token } from "./contract/admin.ts";
 import { jsonResponse } from "./messages.ts";
 
 const KEPT_MS = 24 * 3_600_000;

@@ -3,7 +3,7 @@ import { lookupOf } from "../../ring/build/ring.ts";
 import { refuseIfAny } from "../../ring/build/spec/fields.ts";
 import { keyError } from "../../ring/build/spec/schema.ts";
 import { type Locator, locator, type Placement } from "../../ring/locate.ts";
-import type { RingState } from "../state/ring-state.ts";
+import type { RingState } from "../core/state/ring-state.ts";
 
 const locatorFor = memoized(
   ({ layout, failing }: RingState): Locator =>

@@ -1,5 +1,5 @@
 // Bodies in and out.
-import { Problem } from "../problem.ts";
+import { Problem } from "../core/problem.ts";
 
 const DRAIN_BYTES_MAX = 32 * 2 ** 20;
 const encoder = new TextEncoder();

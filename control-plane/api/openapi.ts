@@ -1,8 +1,8 @@
 // OpenAPI 3.1, made from the schemas that check requests.
 import * as z from "zod";
-import { operations } from "../contract/index.ts";
-import { isWrite, type Operation } from "../contract/operation.ts";
-import { PROBLEMS } from "../problem.ts";
+import { PROBLEMS } from "../core/problem.ts";
+import { operations } from "./contract/index.ts";
+import { isWrite, type Operation } from "./contract/operation.ts";
 
 type Json = Record<string, unknown>;
 

@@ -3,8 +3,8 @@ import { EventEmitter, once } from "node:events";
 import { serve } from "@hono/node-server";
 import { afterAll, expect, test } from "vitest";
 import { MemoryStorage, OriginKit } from "../../origin/index.ts";
+import { SNAPSHOT_KEY } from "../../protocol/names.ts";
 import { shardToken } from "../../ring/digest.ts";
-import { SNAPSHOT_KEY } from "../../ring/protocol.ts";
 import { snapshotOf } from "../worker/snapshot.ts";
 import { STORE, specOf, startSession } from "./session.ts";
 

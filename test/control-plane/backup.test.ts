@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import type { Answer } from "../../control-plane/client/index.ts";
+import type { Answer } from "../../client/index.ts";
 import { cacheSpec, shard, someKeys, storeSpec } from "../support/specs.ts";
 import { startStack } from "../support/stack.ts";
 import { createRing, refusal, useStack } from "./support.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { dashboard } from "../../control-plane/dashboard/index.ts";
+import { dashboard } from "../../dashboard/index.ts";
 
 test("the page runs under a policy that allows only its own files", async () => {
   const { headers } = await dashboard.request("/");

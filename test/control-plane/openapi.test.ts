@@ -51,7 +51,11 @@ test("real requests and answers match the description, for every call in it", as
 
   const ring = "/v1/rings/{ring}";
   await call(`PUT ${ring}`, 400, { mood: "store" });
-  await call(`PUT ${ring}`, 201, storeSpec("r", "abc", { replicas: 2, pins: { acme: "a" } }));
+  await call(
+    `PUT ${ring}`,
+    201,
+    storeSpec("r", "abc", { replicas: 2, shardsReplicate: true, pins: { acme: "a" } }),
+  );
   await call(`PUT ${ring}/shards/{id}?reason=growth`, 202, shard("d"));
   await call(`POST ${ring}/pause`, 200);
   for (const path of ["", "/moves", "/status", "/table", "/snapshot", "/versions"])

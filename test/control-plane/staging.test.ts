@@ -106,7 +106,7 @@ describe("a store ring", () => {
   });
 
   test("promotes another holder only by a committed demotion, which copies nothing", async () => {
-    const ring = await storeRing("demote", "abcd", { replicas: 2 });
+    const ring = await storeRing("demote", "abcd", { replicas: 2, shardsReplicate: true });
     await ring.call("PATCH", "/shards/a", { down: true });
     const key = `key-${(await ring.owners()).indexOf("a")}`;
     const placement = async () => (await ring.call("POST", "/locate", { keys: [key] })).body.placements[0];

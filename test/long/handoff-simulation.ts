@@ -15,7 +15,7 @@ const RULES = [
   QUORUMS,
   QUORUMS,
   { replicas: 2, writes: "all", reads: "primary" },
-  { ...SINGLE, replicas: 2 },
+  { ...SINGLE, replicas: 2, shardsReplicate: true },
 ];
 const CALLS = ["begin", "copy", "pull", "changes", "agree", "prepare", "commit", "abort", "sweep", "enrol"];
 

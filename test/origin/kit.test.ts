@@ -1,7 +1,7 @@
 // The kit by itself: who may call it, and what it makes of calls that come late.
 import { expect, test } from "vitest";
 import { MemoryStorage, OriginKit } from "../../origin/index.ts";
-import { type Batch, grantFor, HASH_MAX } from "../../ring/handoff.ts";
+import { type Batch, grantFor, HASH_MAX } from "../../protocol/handoff.ts";
 import { createPair } from "../support/store/pair.ts";
 
 const ROUTE = 'ring="r", version=1, hash=5, slot=0, shard="a", key="k", auto';

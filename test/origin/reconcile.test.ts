@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import type { StoredRecord } from "../../origin/index.ts";
 import { comparePositions } from "../../origin/storage.ts";
-import { HASH_MAX } from "../../ring/handoff.ts";
+import { HASH_MAX } from "../../protocol/handoff.ts";
 import { Dice } from "../support/sim/random.ts";
 import { createPair } from "../support/store/pair.ts";
 

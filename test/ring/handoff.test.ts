@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { callShard } from "../../ring/handoff.ts";
+import { callShard } from "../../protocol/handoff.ts";
 
 test.each([
   ["never answers", () => new Promise<Response>(() => {})],

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import murmur from "murmurhash3js-revisited";
 import { parseDictionary } from "structured-headers";
-import type { Answer } from "../../control-plane/client/index.ts";
+import type { Answer } from "../../client/index.ts";
 
 export type Table = Answer<"GET /v1/rings/{ring}/table">;
 

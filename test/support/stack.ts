@@ -1,7 +1,7 @@
 // Both Workers on workerd, as `ringway dev` runs them.
 import { setTimeout as sleep } from "node:timers/promises";
 import { startWorkers, type WorkersOptions } from "../../cli/dev/workers.ts";
-import { createClient } from "../../control-plane/client/index.ts";
+import { createClient } from "../../client/index.ts";
 import { adminCalls } from "./admin-calls.ts";
 
 export const TOKEN = "test-root-token";

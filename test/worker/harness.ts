@@ -5,8 +5,8 @@ import { buffer } from "node:stream/consumers";
 import { Miniflare } from "miniflare";
 import { afterAll, beforeAll, expect, onTestFinished, vi } from "vitest";
 import { ROUTER_CONFIG, workerOptions } from "../../cli/dev/workers.ts";
+import { SNAPSHOT_KEY } from "../../protocol/names.ts";
 import { buildRing } from "../../ring/index.ts";
-import { SNAPSHOT_KEY } from "../../ring/protocol.ts";
 import { startShard as startPlainShard } from "../support/shards.ts";
 import { type RingInput, snapshotOf } from "./snapshot.ts";
 

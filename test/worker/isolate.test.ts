@@ -1,7 +1,7 @@
 // What needs a clock that the test controls, or a KV that misbehaves: the router's own code, run in Node.
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { Stamps } from "../../protocol/stamp.ts";
 import { buildRing } from "../../ring/index.ts";
-import { Stamps } from "../../ring/stamp.ts";
 import { createRouter } from "../../worker/index.ts";
 import { type RingInput, snapshotOf } from "./snapshot.ts";
 

@@ -13,7 +13,11 @@ const movedTo = (id: string) => ({ "ringway-moved": `shard="${id}", version=999`
 
 describe("a store ring", () => {
   test("calls the owner alone, whether it is dead, ejected or down", async () => {
-    const { call, shards, keyOn, republish, list } = await router.serve("abc", { mode, replicas: 3 });
+    const { call, shards, keyOn, republish, list } = await router.serve("abc", {
+      mode,
+      replicas: 3,
+      shardsReplicate: true,
+    });
     shards.a.crash();
     for (let i = 0; i < 8; i++) expect((await call(`/${keyOn("a")}`)).status).toBe(502);
     await republish({ shards: list.map(({ id, url }) => ({ id, url, down: id === "a" })) });
@@ -106,7 +110,7 @@ describe("replicas", () => {
   const majority = { mode, replicas: 3, writes: "majority", reads: "majority" } as const;
 
   test("a write to the primary names the other holders", async () => {
-    const { call, ring, shards } = await router.serve("abcd", { mode, replicas: 3 });
+    const { call, ring, shards } = await router.serve("abcd", { mode, replicas: 3, shardsReplicate: true });
     const [owner, ...others] = ring.holders("k");
     await call("/k", put);
     const listed = parseList(shards[owner.id].seen[0].headers["ringway-holders"]);

@@ -1,7 +1,8 @@
 // Rings with more than one replica. docs/replicas.md says what each setting guarantees.
+
+import { HOLDERS_HEADER } from "../../protocol/names.ts";
+import { majorityOf } from "../../protocol/quorum.ts";
 import { failoverOrder } from "../../ring/failover.ts";
-import { HOLDERS_HEADER } from "../../ring/protocol.ts";
-import { majorityOf } from "../../ring/quorum.ts";
 import { holdersOf } from "../../ring/table.ts";
 import type { Outcome } from "../attempt.ts";
 import type { Exchange } from "../exchange.ts";

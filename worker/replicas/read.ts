@@ -1,4 +1,4 @@
-import { STAMP_HEADER } from "../../ring/protocol.ts";
+import { STAMP_HEADER } from "../../protocol/names.ts";
 import type { Answer, Outcome } from "../attempt.ts";
 import { deliver } from "../deliver.ts";
 import type { Exchange } from "../exchange.ts";

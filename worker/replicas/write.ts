@@ -1,4 +1,4 @@
-import { STAMP_HEADER } from "../../ring/protocol.ts";
+import { STAMP_HEADER } from "../../protocol/names.ts";
 import type { Outcome } from "../attempt.ts";
 import { BACKLOG_BYTES_MAX, FanOut } from "../body/fan-out.ts";
 import { deliver } from "../deliver.ts";

@@ -1,4 +1,4 @@
-import type { SampledCall } from "../../ring/report.ts";
+import type { SampledCall } from "../../protocol/report.ts";
 import type { Analytics, Platform } from "../platform.ts";
 
 /** Data points are billed one by one. */

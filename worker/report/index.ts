@@ -1,6 +1,6 @@
 // An isolate's time is cut into periods. It draws by lot whether to sample a period, and reports at its end.
-import { CONTROL_OBJECT } from "../../ring/protocol.ts";
-import * as report from "../../ring/report.ts";
+import { CONTROL_OBJECT } from "../../protocol/names.ts";
+import * as report from "../../protocol/report.ts";
 import { type Context, type Platform, type RouterEnv, waitAtMost } from "../platform.ts";
 import type { Snapshots } from "../snapshots.ts";
 import { writeDataPoints } from "./analytics.ts";

@@ -31,6 +31,7 @@ export function resolveSpec(parsed: ParsedSpec, previous: Layout | undefined, dr
     ...rules,
     key: rules.key ?? (isStore ? [] : ["{path}"]),
     onMissingKey: rules.onMissingKey ?? (isStore ? "reject" : "spread"),
+    reads: rules.reads ?? (rules.writes === "majority" ? "majority" : "primary"),
     hash,
     seed: typeof seed === "string" ? seed.toLowerCase() : seed,
     shards,

@@ -2,7 +2,7 @@
 import { readsUrlOnly, templateError } from "../../key/index.ts";
 import { PINS_MAX, SHARDS_MAX } from "../../limits.ts";
 import { canonicalRoute, routeHost } from "../../route.ts";
-import type { Spec } from "../../spec.ts";
+import type { Rules, Spec } from "../../spec.ts";
 import { claimedRoutes } from "../claims.ts";
 import type { Layout } from "../layout.ts";
 import { placementErrors } from "../place.ts";
@@ -18,7 +18,7 @@ export function specErrors(spec: Spec, pins: Layout["pins"], previous: Layout | 
     ...hashErrors(spec),
     ...shardErrors(spec),
     ...sizeErrors(spec, previous),
-    ...replicaErrors(spec),
+    ...replicaErrors(spec, previous),
     ...routeErrors(spec),
     ...hostErrors(spec),
     ...pinErrors(spec, pins),
@@ -89,7 +89,21 @@ function* sizeErrors({ slotBits, shards }: Spec, previous: Layout | undefined): 
   }
 }
 
-function* replicaErrors(spec: Spec): Errors {
+/** A store's further holders get no write from the router, nor from the owner. */
+export function hasIdleReplicas({ mode, replicas, writes, shardsReplicate }: Rules): boolean {
+  return mode === "store" && replicas > 1 && writes === "primary" && !shardsReplicate;
+}
+
+function* replicaErrors(spec: Spec, previous: Layout | undefined): Errors {
+  // A ring that is stored so can still be operated. Its status warns of it.
+  const isStoredSo = previous && hasIdleReplicas(previous.spec) && spec.replicas <= previous.spec.replicas;
+  if (hasIdleReplicas(spec) && spec.reads === "primary" && !isStoredSo) {
+    yield at(
+      "/replicas",
+      `nobody would copy writes to the other holders, so only one of the ${spec.replicas} would have the data; ` +
+        'set writes to "majority" or "all", or shardsReplicate to true if the shards copy writes among themselves',
+    );
+  }
   for (const field of ["writes", "reads"] as const) {
     if (spec.replicas === 1 && spec[field] !== "primary") {
       yield at(`/${field}`, `"${spec[field]}" needs replicas above 1`);

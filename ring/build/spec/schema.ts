@@ -166,11 +166,18 @@ export const specSchema = fields({
     .describe("Fixes the table at 2^slotBits slots."),
   replicas: z.int().min(1).max(REPLICAS_MAX).default(1).describe("Holders for each slot."),
   writes: z.enum(["primary", "majority", "all"]).default("primary"),
-  reads: z.enum(["primary", "any", "majority"]).default("primary"),
+  reads: z
+    .enum(["primary", "any", "majority"])
+    .optional()
+    .describe("Default: majority when writes is, else primary."),
   shardsReplicate: z
     .boolean()
     .default(false)
     .describe("The shards copy writes to the other holders themselves."),
+  wholeWrites: z
+    .boolean()
+    .optional()
+    .describe("POST and PATCH carry the whole new value, so they may be sent to several holders."),
   timeoutMs: z
     .int()
     .min(1)

@@ -22,7 +22,7 @@ test("an automatic rebalance of a store moves its data by handoff", () =>
 test("a change of replicas that one batch cannot hold is refused before it is staged", () =>
   onRing("abc", { slotBits: 16 }, async ({ admin }) => {
     const { spec } = (await admin("GET", "")).body;
-    const answer = await admin("PUT", "?force=true", { ...spec, replicas: 2 });
+    const answer = await admin("PUT", "?force=true", { ...spec, replicas: 2, shardsReplicate: true });
     expect(answer.body).toMatchObject({
       code: "limit_exceeded",
       detail: expect.stringContaining("20000 slots"),

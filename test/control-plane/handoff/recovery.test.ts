@@ -184,21 +184,27 @@ test("a ring made anew with another seed is not let loose on the old one's recor
   }));
 
 test("a change of writes waits until every holder is up to date", () =>
-  onRing("abc", { replicas: 3 }, async ({ shards: { a }, admin, ask, put, keyHeldBy, settled }) => {
-    const change = async (rules: object) => {
-      expect((await admin("PUT", "", { ...(await admin("GET", "")).body.spec, ...rules })).status).toBe(202);
-      await settled();
-    };
-    const key = await keyHeldBy("a");
-    await change(QUORUMS);
-    a!.kill();
-    expect(await ask(key)).toBe(key);
-    expect(await ask(key, { method: "PUT", body: "missed by the owner" })).toBe(204);
-    a!.start();
-    await change({ writes: "primary", reads: "primary" });
-    expect([await ask(key), await put(key, "last"), await ask(key)]).toEqual([
-      "missed by the owner",
-      204,
-      "last",
-    ]);
-  }));
+  onRing(
+    "abc",
+    { replicas: 3, shardsReplicate: true },
+    async ({ shards: { a }, admin, ask, put, keyHeldBy, settled }) => {
+      const change = async (rules: object) => {
+        expect((await admin("PUT", "", { ...(await admin("GET", "")).body.spec, ...rules })).status).toBe(
+          202,
+        );
+        await settled();
+      };
+      const key = await keyHeldBy("a");
+      await change(QUORUMS);
+      a!.kill();
+      expect(await ask(key)).toBe(key);
+      expect(await ask(key, { method: "PUT", body: "missed by the owner" })).toBe(204);
+      a!.start();
+      await change({ writes: "primary", reads: "primary" });
+      expect([await ask(key), await put(key, "last"), await ask(key)]).toEqual([
+        "missed by the owner",
+        204,
+        "last",
+      ]);
+    },
+  ));

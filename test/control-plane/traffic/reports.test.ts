@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { REPORT_CALLS_MAX, type Report } from "../../../ring/report.ts";
+import { REPORT_CALLS_MAX, type Report } from "../../../protocol/report.ts";
 import { simulate } from "../../support/sim/index.ts";
 import { bareIsolate, overhear, simRing, stampede } from "./simulated.ts";
 

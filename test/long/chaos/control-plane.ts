@@ -4,7 +4,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { createClient } from "../../../control-plane/client/index.ts";
+import { createClient } from "../../../client/index.ts";
 import { startShard } from "../../support/shards.ts";
 import { Dice } from "../../support/sim/random.ts";
 import { TOKEN, until } from "../../support/stack.ts";

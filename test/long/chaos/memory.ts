@@ -1,7 +1,7 @@
 import { Miniflare } from "miniflare";
 import { sendLoad } from "../../../bench/request/load.ts";
 import { CONTROL_CONFIG, ROUTER_CONFIG, workerOptions } from "../../../cli/dev/workers.ts";
-import { createClient } from "../../../control-plane/client/index.ts";
+import { createClient } from "../../../client/index.ts";
 import { liveBytes } from "../../support/heap.ts";
 import { startShards } from "../../support/shards.ts";
 import { TOKEN, until } from "../../support/stack.ts";

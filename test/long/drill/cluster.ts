@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Miniflare } from "miniflare";
 import { ROUTER_CONFIG, workerOptions } from "../../../cli/dev/workers.ts";
-import { SNAPSHOT_KEY } from "../../../ring/protocol.ts";
+import { SNAPSHOT_KEY } from "../../../protocol/names.ts";
 import { startShard } from "../../support/shards.ts";
 import { startStack, until } from "../../support/stack.ts";
 import { RING_PATH, SECRET, STORE } from "../../support/store/admin.ts";

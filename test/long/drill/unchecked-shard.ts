@@ -1,7 +1,7 @@
 // The example shard with the ownership check switched off: it takes part in handoffs, and serves any key.
 import { KvShard as Checked } from "../../../examples/kv-shard/worker.ts";
 import { parseRoute } from "../../../origin/route.ts";
-import { Stamps } from "../../../ring/stamp.ts";
+import { Stamps } from "../../../protocol/stamp.ts";
 
 const stamps = new Stamps();
 

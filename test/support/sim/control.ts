@@ -1,7 +1,7 @@
 // The real control plane, in a stand-in for the Durable Object runtime.
-import { createClient } from "../../../control-plane/client/index.ts";
+import { createClient } from "../../../client/index.ts";
+import type { ObjectStorage } from "../../../control-plane/core/platform.ts";
 import worker, { ControlPlane, type Env } from "../../../control-plane/index.ts";
-import type { ObjectStorage } from "../../../control-plane/platform.ts";
 import { adminCalls } from "../admin-calls.ts";
 import { type Clock, never } from "./clock.ts";
 import type { Kv } from "./kv.ts";

@@ -1,4 +1,4 @@
-import type { ObjectStorage } from "../../../control-plane/platform.ts";
+import type { ObjectStorage } from "../../../control-plane/core/platform.ts";
 
 const ROW_BYTES_MAX = 2_000_000;
 const ALARM = "\0alarm";

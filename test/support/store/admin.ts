@@ -1,4 +1,4 @@
-import type { Answer, Client } from "../../../control-plane/client/index.ts";
+import type { Answer, Client } from "../../../client/index.ts";
 
 export const SECRET = "a secret for tests of the origin kit";
 export const RING = "r";

@@ -8,7 +8,7 @@ import {
   HASH_MAX,
   type Policy,
   parseJson,
-} from "../../../ring/handoff.ts";
+} from "../../../protocol/handoff.ts";
 
 const TOKENS = { a: "a".repeat(64), b: "b".repeat(64) };
 type Id = keyof typeof TOKENS;

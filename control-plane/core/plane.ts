@@ -1,0 +1,60 @@
+import { shardBase, TOKEN_HEADER } from "../../protocol/names.ts";
+import { shardToken } from "../../ring/digest.ts";
+import type { Shard } from "../../ring/spec.ts";
+import type { Env, Fetcher, ObjectStorage, World } from "./platform.ts";
+import { Blobs } from "./state/blobs.ts";
+import { Rings } from "./state/rings.ts";
+
+/** One running instance of the control plane: its stored state, its memory and its ways out. */
+export class Plane {
+  readonly storage: ObjectStorage;
+  readonly env: Env;
+  readonly world: World;
+  readonly blobs: Blobs;
+  readonly rings: Rings;
+  readonly #memory = new Map<unknown, unknown>();
+
+  constructor(storage: ObjectStorage, env: Env, world: World) {
+    this.storage = storage;
+    this.env = env;
+    this.world = world;
+    this.blobs = new Blobs(storage);
+    this.rings = new Rings(storage, this.blobs);
+  }
+
+  now(): number {
+    return this.world.now();
+  }
+
+  /** All of `run`'s writes, or none. It must not await. */
+  transaction<Result>(run: () => Result): Result {
+    const saves = this.rings.saves;
+    try {
+      return this.storage.transactionSync(run);
+    } catch (error) {
+      if (this.rings.saves !== saves) this.rings.reload();
+      throw error;
+    }
+  }
+
+  /** A feature's own memory, made on first use. It is lost whenever the runtime evicts the object. */
+  memory<Memory>(create: (plane: Plane) => Memory): Memory {
+    if (!this.#memory.has(create)) this.#memory.set(create, create(this));
+    return this.#memory.get(create) as Memory;
+  }
+
+  /** Calls a shard as the router would: through its binding, with its token, past the cache, following nothing. */
+  async callShard(ring: string, shard: Shard, path: string, init: RequestInit = {}): Promise<Response> {
+    const request = new Request(shardBase(shard.url) + path, {
+      ...init,
+      redirect: "manual",
+      cache: "no-store",
+    });
+    const secret = this.env.RINGWAY_SECRET;
+    if (secret) request.headers.set(TOKEN_HEADER, await shardToken(secret, ring, shard.id));
+    if (shard.binding === undefined) return this.world.fetch(request);
+    const binding: Partial<Fetcher> | undefined = Reflect.get(this.env, shard.binding);
+    if (!binding?.fetch) throw new Error(`the control plane has no binding named ${shard.binding}`);
+    return binding.fetch(request);
+  }
+}

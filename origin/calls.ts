@@ -1,114 +1,132 @@
 // The calls that the control plane and other shards make, by name.
-import { CALL_HEADER, type ControlCalls, type Span } from "../protocol/handoff.ts";
-import { audit, deliver } from "./audit.ts";
-import type { Participant } from "./participant.ts";
-import { conflict, Refusal } from "./refusal.ts";
-import { type Place, Scope, type Window } from "./scope.ts";
-import type { Server } from "./serve.ts";
+import type * as z from "zod/mini";
+import { INSTANCE_HEADER, parseMessage } from "../protocol/call.ts";
+import { type AnswerOf, type BodyOf, CONTROL_CALLS, type ControlCall } from "../protocol/handoff.ts";
+import { enrol, greet, meet, retire } from "./ownership/enrolment.ts";
+import { report } from "./ownership/witnesses.ts";
+import { conflict, messageOf, Refusal } from "./refusal.ts";
+import type { Server } from "./serve/server.ts";
 import type { Shard } from "./shard.ts";
-import type { Standing } from "./standing.ts";
-import type { StoredRecord } from "./storage.ts";
-import {
-  answerComparison,
-  answerPull,
-  type Comparison,
-  encodePage,
-  type Pull,
-  type Reader,
-} from "./summary.ts";
+import { measure } from "./transfer/measure.ts";
+import type { Participant } from "./transfer/participant.ts";
+import { readerFor } from "./transfer/reader.ts";
+import { refill } from "./transfer/refill.ts";
+import { agreement, changesQuery } from "./transfer/source.ts";
+import { answerComparison, answerPull, comparison, encodePage, pull } from "./transfer/summary.ts";
+import { sweep } from "./transfer/sweep.ts";
+import { audit, deliver, discard } from "./verify/audit.ts";
+import { expire } from "./verify/expire.ts";
 
 export interface Parts {
   readonly shard: Shard;
   readonly participant: Participant;
-  readonly standing: Standing;
   readonly server: Server;
 }
 
-type Calls = Record<string, (body: never) => unknown>;
+type ControlHandlers = {
+  readonly [Name in ControlCall]: (parts: Parts, body: BodyOf<Name>) => Promise<AnswerOf<Name> | void>;
+};
+
+const CONTROL: ControlHandlers = {
+  hello: ({ shard }, body) => greet(shard, body),
+  enrol: async ({ shard, participant }, body) => {
+    await enrol(shard, body);
+    participant.endSession();
+  },
+  meet: ({ shard }, body) => meet(shard, body),
+  halt: async ({ shard }) => shard.witnesses.bar("outdated"),
+  retire: ({ shard }, body) => retire(shard, body),
+  refill: ({ shard }, body) => refill(shard, body),
+  measure: ({ shard }, body) => measure(shard, body),
+  begin: ({ participant }, body) => participant.begin(body),
+  copy: ({ participant }, { batch }) => participant.sessionOf(batch).receiver.copy(),
+  prepare: ({ participant }, body) => participant.prepare(body),
+  commit: ({ participant }, body) => participant.commit(body),
+  abort: ({ participant }, body) => participant.abort(body),
+  sweep: ({ shard, participant }, body) => sweep(shard, participant, body),
+  audit: ({ shard, participant }, body) => audit(shard, participant, body),
+  deliver: ({ shard, server }, { strays }) => deliver(shard, server, strays),
+  discard: ({ shard, participant }, body) => discard(shard, participant, body),
+  expire: ({ shard }, body) => expire(shard, body),
+};
+
+/** These change no ownership, and must not wait for a long copy. */
+const OUT_OF_TURN = new Set<ControlCall>(["hello", "halt", "measure", "deliver"]);
 
 /** `caller` is a peer whose grant has been checked. Without one, the call came with this shard's token. */
 export async function answerCall(
   parts: Parts,
-  request: Request,
+  { headers }: Request,
   name: string,
+  body: Uint8Array,
   caller?: string,
 ): Promise<Response> {
-  const response = await perform(
-    caller === undefined ? controlCalls(parts) : peerCalls(parts, caller),
-    request,
-    name,
-  );
-  response.headers.set(CALL_HEADER, name);
-  return response;
+  const { claim } = parts.shard.state;
+  if (name !== "hello") {
+    await claim.check();
+    // The control plane vets each new instance's disk before it trusts it with anything.
+    if ((headers.get(INSTANCE_HEADER) ?? (caller && claim.instance)) !== claim.instance)
+      throw conflict("restarted", `shard ${parts.shard.id} has restarted`);
+  }
+  if (caller !== undefined) return answerPeer(parts, caller, name, body);
+  if (!isControlCall(name)) throw unknownCall();
+  const answer = await answerControl(parts, name, body);
+  return Response.json({ ...answer, progress: parts.shard.state.progress });
 }
 
-async function perform(calls: Calls, request: Request, name: string): Promise<Response> {
-  if (!Object.hasOwn(calls, name))
-    return new Refusal(403, "unknown_call", "this caller has no such call").response();
+export function readCall<Schema extends z.ZodMiniType>(schema: Schema, body: Uint8Array): z.infer<Schema> {
   try {
-    const answer = await calls[name]!((await request.json()) as never);
-    if (!(answer instanceof Uint8Array)) return Response.json(answer ?? {});
-    return new Response(answer as Uint8Array<ArrayBuffer>, {
-      headers: { "content-type": "application/octet-stream" },
-    });
-  } catch (error) {
-    // The reason goes to the operator, in the handoff's status, and never to a client.
-    const refusal =
-      error instanceof Refusal ? error : new Refusal(500, "failed", String((error as Error).message));
-    return refusal.response();
+    return parseMessage(schema, body);
+  } catch (cause) {
+    throw new Refusal(400, "malformed_call", messageOf(cause), { cause });
   }
 }
 
-function controlCalls({ shard, participant, server }: Parts): {
-  [Name in keyof ControlCalls]: (body: ControlCalls[Name][0]) => unknown;
-} {
-  const { inTurn } = shard;
-  return {
-    hello: (body) => participant.hello(body),
-    enrol: (body) => inTurn(() => participant.enrol(body)),
-    meet: (body) => inTurn(() => participant.meet(body)),
-    begin: (body) => inTurn(() => participant.begin(body)),
-    copy: ({ batch }) => inTurn(() => participant.sessionOf(batch).copy()),
-    prepare: (body) => inTurn(() => participant.prepare(body)),
-    commit: (body) => inTurn(() => participant.commit(body)),
-    abort: (body) => inTurn(() => participant.abort(body)),
-    sweep: (body) => inTurn(() => participant.sweep(body)),
-    audit: (body) => inTurn(() => audit(shard, participant, body)),
-    deliver: ({ strays }) => deliver(shard, server, strays),
-  };
+function isControlCall(name: string): name is ControlCall {
+  return Object.hasOwn(CONTROL_CALLS, name);
+}
+
+function answerControl<Name extends ControlCall>(
+  parts: Parts,
+  name: Name,
+  bytes: Uint8Array,
+): Promise<AnswerOf<Name> | void> {
+  const body = readCall(CONTROL_CALLS[name][0], bytes) as BodyOf<Name>;
+  const perform = (): Promise<AnswerOf<Name> | void> => CONTROL[name](parts, body);
+  return OUT_OF_TURN.has(name) ? perform() : parts.shard.inTurn(perform);
 }
 
 /** None takes a turn, so two shards that copy from each other cannot wait for one another. */
-function peerCalls(parts: Parts, caller: string): Calls {
-  const { participant, standing } = parts;
-  return {
-    standing: () => ({ oustedAt: standing.oustedAt(caller) }),
-    compare: async (body: Comparison) => ({
-      same: await answerComparison(readerFor(parts, caller, body.spans), body),
-    }),
-    pull: async (body: Pull) => encodePage(await answerPull(readerFor(parts, caller, body.spans), body)),
-    changes: (body: { batch: number; seen: number; final: boolean }) =>
-      participant.sessionOf(body.batch).changes(caller, body.seen, body.final),
-    agree: (body: { batch: number; seen: number }) =>
-      participant.sessionOf(body.batch).agree(caller, body.seen),
-  };
+async function answerPeer({ shard, participant }: Parts, caller: string, name: string, bytes: Uint8Array): Promise<Response> {
+  switch (name) {
+    case "standing": {
+      if (!shard.directory || shard.barred === "swapped")
+        throw conflict("not_enrolled", `shard ${shard.id} is no witness`);
+      return Response.json(await shard.witnesses.testify(caller, readCall(report, bytes)));
+    }
+    case "compare": {
+      const body = readCall(comparison, bytes);
+      return Response.json({ same: await answerComparison(await readerFor(shard, participant, caller, body), body) });
+    }
+    case "pull": {
+      const body = readCall(pull, bytes);
+      const page = await answerPull(await readerFor(shard, participant, caller, body), body);
+      return new Response(encodePage(page), { headers: { "content-type": "application/octet-stream" } });
+    }
+    case "changes": {
+      const body = readCall(changesQuery, bytes);
+      return Response.json(await participant.sessionOf(body.batch).source.changes(caller, body));
+    }
+    case "agree": {
+      const { batch, seen } = readCall(agreement, bytes);
+      participant.sessionOf(batch).source.agree(caller, seen);
+      return Response.json({});
+    }
+    default:
+      throw unknownCall();
+  }
 }
 
-/** A grant proves who is calling. This decides which keys it is good for. */
-function readerFor({ shard, participant }: Parts, caller: string, spans: readonly Span[]): Reader {
-  shard.checkInService();
-  const { ledger } = shard;
-  if (!spans.every((span) => ledger.tenuresIn(span).every((tenure) => tenure?.holders.includes(shard.id)))) {
-    throw conflict("not_the_holder", `shard ${shard.id} does not hold all that was asked for`);
-  }
-  const receiving = participant.session?.readers.get(caller);
-  const mayRead = (place: Place): boolean | undefined =>
-    receiving?.has(place) || ledger.tenureOf(place)?.holders.includes(caller);
-  const scope = new Scope(spans, (key) => ledger.pins.has(key));
-  return async function* (window: Window): AsyncGenerator<StoredRecord[]> {
-    for await (const page of scope.pages(shard.storage, window)) {
-      if (!page.every(mayRead)) throw new Refusal(403, "not_granted", `${caller} may not read these keys`);
-      yield page;
-    }
-  };
+function unknownCall(): Refusal {
+  return new Refusal(403, "unknown_call", "this caller has no such call");
 }

@@ -83,6 +83,7 @@ const CHECKS: Record<string, Check> = {
     await storage.saveState(new Map(Object.entries({ a: null, b: "3", absent: null })));
     const reopened = await reopen();
     expectEqual(Object.fromEntries(await reopened.loadState()), { b: "3", c: large });
+    expectEqual(new Map(await reopened.loadState("b")).get("b"), "3");
     expectRecords(await scanAll(reopened), [record(1)]);
   },
 };

@@ -1,32 +1,46 @@
-import { CALL_HEADER, grantFor } from "../protocol/handoff.ts";
+import { CALL_HEADER, grantFor } from "../protocol/call.ts";
+import { CONTROL_CALLS } from "../protocol/handoff.ts";
 import { ROUTE_HEADER, TOKEN_HEADER } from "../protocol/names.ts";
 import { sameDigest } from "../ring/digest.ts";
-import { answerCall, type Parts } from "./calls.ts";
-import { misdirected } from "./forward.ts";
-import { Participant } from "./participant.ts";
-import { Refusal } from "./refusal.ts";
-import { type Caller, parseCaller, parseRoute } from "./route.ts";
+import { answerCall, type Parts, readCall } from "./calls.ts";
+import type { KitOptions } from "./options.ts";
+import { KitState } from "./ownership/state.ts";
+import { PEER_HEADER } from "./peers.ts";
+import { messageOf, Refusal } from "./refusal.ts";
 import type { Place } from "./scope.ts";
-import { type Access, type Handler, Server } from "./serve.ts";
-import { type KitOptions, PEER_HEADER, Shard } from "./shard.ts";
-import { Standing } from "./standing.ts";
+import type { Access, Handler } from "./serve/access.ts";
+import { misdirected } from "./serve/forward.ts";
+import { type Caller, parseCaller, parseRoute } from "./serve/route.ts";
+import { Server } from "./serve/server.ts";
+import { Shard } from "./shard.ts";
+import { Participant } from "./transfer/participant.ts";
 
 /** One for each shard, in one process or Durable Object, with every change to its records going through it. */
 export class OriginKit {
-  private readonly options: KitOptions;
-  private loading: Promise<Parts> | undefined;
+  readonly #options: KitOptions;
+  #loading: Promise<Parts> | undefined;
 
   constructor(options: KitOptions) {
     if (!/^[0-9a-f]{64}$/.test(options.token)) {
       throw new TypeError("token must be the shard's Ringway-Token: 64 lower-case hex digits");
     }
-    this.options = options;
+    this.#options = options;
   }
 
   /** Answers the kit's own calls, forwards keys that have moved, and gives the rest to `handler`. */
   async handle(request: Request, handler: Handler): Promise<Response> {
+    const call = request.headers.get(CALL_HEADER);
+    if (call !== null) {
+      // The reason goes to the operator, in the ring's status, and never to a client.
+      const response = await this.#call(request, call).catch((error: unknown) =>
+        (error instanceof Refusal ? error : new Refusal(500, "failed", messageOf(error))).response(),
+      );
+      response.headers.set(CALL_HEADER, call);
+      response.headers.set("cache-control", "no-store");
+      return response;
+    }
     try {
-      return await this.dispatch(request, handler);
+      return await this.#serve(request, handler);
     } catch (error) {
       if (error instanceof Refusal) return error.response();
       throw error;
@@ -35,52 +49,87 @@ export class OriginKit {
 
   /** Guards work that no request carries, such as a WebSocket message. Rejects if the key has moved. */
   async run<Result>(place: Place, work: (access: Access) => Result | Promise<Result>): Promise<Result> {
-    return (await this.parts()).server.run(place, work);
+    return (await this.#parts()).server.run(place, work);
   }
 
-  private async dispatch(request: Request, handler: Handler): Promise<Response> {
+  async #serve(request: Request, handler: Handler): Promise<Response> {
     const { headers } = request;
-    const peerHeader = headers.get(PEER_HEADER);
-    const caller = peerHeader === null ? undefined : parseCaller(peerHeader);
-    const call = headers.get(CALL_HEADER);
-    if (!this.isAuthentic(headers, caller)) {
+    const caller = callerOf(headers);
+    if (!this.#isAuthentic(headers, caller)) {
       // A peer's grant may be out of date, and the router's own token good.
-      if (caller && call === null) return misdirected(0, this.options.shard);
-      const refusal = new Refusal(
-        401,
-        "unauthorized",
-        "the shard's token does not match the one sent",
-      ).response();
-      if (call !== null) refusal.headers.set(CALL_HEADER, call);
-      return refusal;
+      if (caller) return misdirected(0, this.#options.shard);
+      throw unauthorized();
     }
-    if (call !== null) return answerCall(await this.parts(), request, call, caller?.shard);
     const route = parseRoute(headers.get(ROUTE_HEADER), caller);
-    if (route) return (await this.parts()).server.serve(request, route, handler, caller?.shard);
+    if (route) return uncached(await (await this.#parts()).server.serve(request, route, handler, caller?.shard));
     if (caller) throw new Refusal(403, "not_granted", "a grant is good only for requests with a key");
     return handler(request, undefined);
   }
 
-  private isAuthentic(headers: Headers, caller: Caller | undefined): boolean {
-    const { token } = this.options;
+  async #call(request: Request, name: string): Promise<Response> {
+    const caller = callerOf(request.headers);
+    if (!this.#isAuthentic(request.headers, caller)) throw unauthorized();
+    const body = new Uint8Array(await request.arrayBuffer());
+    const isGreeting = name === "hello" && !caller;
+    const parts = await (isGreeting ? this.#partsToGreet(body) : this.#parts());
+    return answerCall(parts, request, name, body, caller?.shard);
+  }
+
+  /** Only a greeting that `claims` may take the storage from another process, so that a dry run changes nothing. */
+  async #partsToGreet(body: Uint8Array): Promise<Parts> {
+    const { claims } = readCall(CONTROL_CALLS.hello[0], body);
+    if (!claims && !this.#loading) return assemble(this.#options, false);
+    const loading = this.#parts();
+    const parts = await loading;
+    const { claim } = parts.shard.state;
+    await claim.checkNow().catch((error: unknown) => {
+      if (claim.rival === undefined) throw error;
+    });
+    if (claim.rival === undefined || !claims) return parts;
+    // The control plane reaches this process, so this is the one to keep.
+    if (this.#loading === loading) this.#loading = undefined;
+    parts.participant.endSession();
+    const reloaded = await this.#parts();
+    reloaded.shard.ownershipChanged();
+    return reloaded;
+  }
+
+  #isAuthentic(headers: Headers, caller: Caller | undefined): boolean {
+    const { token } = this.#options;
     return caller
       ? sameDigest(grantFor(token, caller.shard), caller.grant)
       : sameDigest(token, headers.get(TOKEN_HEADER) ?? "");
   }
 
-  private parts(): Promise<Parts> {
-    this.loading ??= assemble(this.options).catch((error: unknown) => {
-      this.loading = undefined;
+  #parts(): Promise<Parts> {
+    this.#loading ??= assemble(this.#options, true).catch((error: unknown) => {
+      this.#loading = undefined;
       throw error;
     });
-    return this.loading;
+    return this.#loading;
   }
 }
 
-async function assemble(options: KitOptions): Promise<Parts> {
-  const shard = new Shard(options);
-  await shard.ledger.load();
+async function assemble(options: KitOptions, claims: boolean): Promise<Parts> {
+  const shard = new Shard(options, await KitState.load(options.storage, options.shard, claims));
   const participant = new Participant(shard);
-  const standing = new Standing(shard);
-  return { shard, participant, standing, server: new Server(shard, participant, standing) };
+  return { shard, participant, server: new Server(shard, participant) };
+}
+
+function callerOf(headers: Headers): Caller | undefined {
+  const header = headers.get(PEER_HEADER);
+  return header === null ? undefined : parseCaller(header);
+}
+
+function unauthorized(): Refusal {
+  return new Refusal(401, "unauthorized", "the shard's token does not match the one sent");
+}
+
+/** A cache in front of the shard goes by the URL, which need not hold the key. The shard's own word on it stands. */
+function uncached(response: Response): Response {
+  if (response.status === 101 || response.headers.has("cdn-cache-control")) return response;
+  const copy = new Response(response.body, response);
+  copy.headers.set("cdn-cache-control", "no-store");
+  if (!copy.headers.has("cache-control")) copy.headers.set("cache-control", "private");
+  return copy;
 }

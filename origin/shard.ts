@@ -1,100 +1,86 @@
 import pLimit from "p-limit";
-import { serializeDictionary } from "structured-headers";
-import { callShard, type Peer } from "../protocol/handoff.ts";
-import { shardBase } from "../protocol/names.ts";
-import { Gate } from "./gate.ts";
-import { Ledger } from "./ledger.ts";
-import { conflict } from "./refusal.ts";
-import type { Place } from "./scope.ts";
+import type { Bar, Directory } from "../protocol/handoff.ts";
+import type { KitOptions } from "./options.ts";
+import type { KitState } from "./ownership/state.ts";
+import { Witnesses } from "./ownership/witnesses.ts";
+import { Peers } from "./peers.ts";
+import { conflict, type Refusal, unavailable } from "./refusal.ts";
+import { type Place, Scope } from "./scope.ts";
 import type { Storage } from "./storage.ts";
+import { Visits } from "./visits.ts";
 
-/** Stands in for `Ringway-Token` between shards. */
-export const PEER_HEADER = "ringway-peer";
-const PEER_TIMEOUT_MS = 10_000;
-
-export interface KitOptions {
-  /** This shard's id in the ring. */
-  readonly shard: string;
-  /** Its `Ringway-Token`. */
-  readonly token: string;
-  readonly storage: Storage;
-  /** Keys have left this shard: close the WebSockets, and end the streams, for which `hasMoved` is true. */
-  onMoved?(hasMoved: (place: Place) => boolean): void;
-  /** How to reach a peer, if not by `fetch` at its URL. */
-  fetch?(request: Request, peer: string): Promise<Response>;
-}
+const BARS: Record<Bar, string> = {
+  ousted: "was abandoned, and waits for the control plane",
+  outdated: 'has an empty or outdated disk; put the right one back, or run "ringway verify --repair"',
+  swapped: "has the disk of another shard or ring; put its own back",
+  recovering: "is being refilled from another copy",
+  retired: "has moved to another address",
+};
 
 /** What the parts of the kit share. */
 export class Shard {
   readonly id: string;
   readonly storage: Storage;
-  readonly ledger: Ledger;
-  readonly gate = new Gate();
-  private readonly options: KitOptions;
-  /** Whatever changes the ledger, or copies records, goes through here, one at a time. */
+  readonly state: KitState;
+  readonly peers: Peers;
+  readonly witnesses: Witnesses;
+  readonly visits = new Visits();
+  /** Whatever changes ownership, or copies records, goes through here, one at a time. */
   readonly inTurn = pLimit(1);
+  readonly #onMoved: KitOptions["onMoved"];
 
-  constructor(options: KitOptions) {
+  constructor(options: KitOptions, state: KitState) {
     this.id = options.shard;
     this.storage = options.storage;
-    this.ledger = new Ledger(options.storage);
-    this.options = options;
+    this.state = state;
+    this.peers = new Peers(options, state.peers);
+    this.witnesses = new Witnesses(state, this.peers, () => this.ownershipChanged());
+    this.visits.watchers.add(() => this.witnesses.noteWrite());
+    this.#onMoved = options.onMoved?.bind(options);
+  }
+
+  /** Absent while the ring's handoffs are manual, as far as this shard knows. */
+  get directory(): Omit<Directory, "peers"> | undefined {
+    const { enrolled, directory } = this.state.profile;
+    return enrolled && directory?.releasedAt === undefined ? directory : undefined;
+  }
+
+  get barred(): Bar | undefined {
+    const { enrolled, barred } = this.state.profile;
+    if (this.directory && (enrolled?.shard ?? this.id) !== this.id) return "swapped";
+    return barred ?? this.witnesses.barred;
   }
 
   holds(place: Place): boolean {
-    return this.ledger.tenureOf(place)?.holders.includes(this.id) ?? false;
+    return this.state.tenures.of(place)?.holders.includes(this.id) ?? false;
   }
 
   /** Where the shards agree through the owner, only it may do the work. */
   serves(place: Place, isRead: boolean): boolean {
-    const { writes, reads } = this.ledger.profile.directory!.policy;
+    const { writes = "primary", reads = "primary" } = this.state.profile.directory?.policy ?? {};
     if (writes !== "primary" || (isRead && reads !== "primary")) return this.holds(place);
-    return this.ledger.tenureOf(place)?.holders[0] === this.id;
+    return this.state.tenures.of(place)?.holders[0] === this.id;
+  }
+
+  /** The ranges among `spans` leave out the keys that this shard knows to be pinned. */
+  scopeOf(spans: ConstructorParameters<typeof Scope>[0]): Scope {
+    return new Scope(spans, (key) => this.state.tenures.pins.has(key));
   }
 
   ownershipChanged(): void {
-    this.gate.wake();
-    const { barred } = this.ledger.profile;
-    this.options.onMoved?.((place) => barred !== undefined || !this.serves(place, false));
+    this.visits.ownershipChanged();
+    this.#onMoved?.((place) => this.barred !== undefined || !this.serves(place, false));
+  }
+
+  refusalFor(bar: Bar): Refusal {
+    return unavailable(bar, `shard ${this.id} ${BARS[bar]}`);
   }
 
   /** For calls that trust this shard's ownership, and its records. */
-  checkInService(): void {
-    const { enrolled, directory, barred } = this.ledger.profile;
-    if (!enrolled || directory?.releasedAt !== undefined) {
-      throw conflict(
-        "not_enrolled",
-        `shard ${this.id} has no ownership; if it lost its disk, run verify --repair`,
-      );
-    }
-    if (barred) throw conflict(barred, `shard ${this.id} is ${barred}`);
-  }
-
-  peer(id: string): Peer {
-    const peer = this.ledger.peers.get(id);
-    if (!peer) throw conflict("unknown_peer", `shard ${this.id} has no address for ${id}`);
-    return peer;
-  }
-
-  credentials(peer: Peer, more: { hops?: number; stale?: boolean } = {}): string {
-    return serializeDictionary({ shard: this.id, grant: peer.grant, ...more });
-  }
-
-  send(request: Request, peer: string): Promise<Response> {
-    return this.options.fetch ? this.options.fetch(request, peer) : fetch(request);
-  }
-
-  async call(id: string, name: string, body: unknown, timeoutMs = PEER_TIMEOUT_MS): Promise<Uint8Array> {
-    const peer = this.peer(id);
-    const headers = { [PEER_HEADER]: this.credentials(peer) };
-    try {
-      const send = (path: string, init: RequestInit): Promise<Response> =>
-        this.send(new Request(shardBase(peer.url) + path, init), id);
-      return await callShard(send, { name, body, headers, timeoutMs });
-    } catch (error) {
-      throw new PeerFailure(`${name} at ${id} failed: ${(error as Error).message}`);
-    }
+  requireService(): Omit<Directory, "peers"> {
+    const { directory, barred } = this;
+    if (barred) throw this.refusalFor(barred);
+    if (!directory) throw conflict("not_enrolled", `shard ${this.id} has not been given its ownership`);
+    return directory;
   }
 }
-
-export class PeerFailure extends Error {}

@@ -29,8 +29,8 @@ export interface Storage {
   put(records: readonly StoredRecord[]): Eventually<void>;
   /** Leaves no tombstone. */
   remove(positions: readonly Position[]): Eventually<void>;
-  /** The kit's own entries, by name. */
-  loadState(): Eventually<Iterable<readonly [string, string]>>;
+  /** The kit's own entries, by name. With `only`, which it asks for several times a second, the rest may be left out. */
+  loadState(only?: string): Eventually<Iterable<readonly [string, string]>>;
   /** Makes all of the changes or none. `null` removes an entry. */
   saveState(changes: ReadonlyMap<string, string | null>): Eventually<void>;
 }
@@ -49,4 +49,8 @@ export function compareText(left: string, right: string): number {
 
 export function positionOf({ hash, key, id }: Position): Position {
   return { hash, key, id };
+}
+
+export function sizeOf({ key, id, value }: StoredRecord): number {
+  return key.length + id.length + (value?.length ?? 0);
 }

@@ -1,209 +1,250 @@
-// The messages between the control plane and the origin kit. docs/protocol.md explains each.
-import { hmac } from "@noble/hashes/hmac";
-import { sha256 } from "@noble/hashes/sha2";
-import { bytesToHex } from "@noble/hashes/utils";
-import type { Rules } from "../ring/spec.ts";
+// The messages between the control plane and shards. docs/protocol.md explains each.
+import * as z from "zod/mini";
 
-/** Names a call. The router removes it from clients' requests, so they cannot make one. */
-export const CALL_HEADER = "ringway-call";
+/** A shard that greets with a lower number is on an older kit, and takes part in no batch. */
+export const PROTOCOL = 2;
 export const HASH_MAX = 2 ** 32 - 1;
 
-/** The hashes from `start` to `end`, both included; or one key; or one record of that key. */
-export interface Span {
-  readonly start: number;
-  readonly end: number;
-  readonly key?: string;
-  readonly id?: string;
+export function list<Item extends z.ZodMiniType>(item: Item): z.ZodMiniReadonly<z.ZodMiniArray<Item>> {
+  return z.readonly(z.array(item));
 }
+
+const { optional } = z;
+const [text, number, flag] = [z.string(), z.number(), z.boolean()];
+const ids = list(text);
+const hash = z.uint32();
+
+/** The hashes from `start` to `end`, both included; or one key; or one record of that key. */
+export const span = z.object({ start: hash, end: hash, key: optional(text), id: optional(text) });
+export type Span = z.infer<typeof span>;
 
 /** Records are ordered by hash, then key, then id. */
-export interface Position {
-  readonly hash: number;
-  readonly key: string;
-  readonly id: string;
+export const position = z.object({ hash, key: text, id: text });
+export type Position = z.infer<typeof position>;
+
+const pin = z.object({ hash, key: text, holder: text });
+export type Pin = z.infer<typeof pin>;
+
+const peer = z.object({ id: text, url: text, grant: text });
+export type Peer = z.infer<typeof peer>;
+
+const policy = z.object({
+  writes: z.enum(["primary", "majority", "all"]),
+  reads: z.enum(["primary", "any", "majority"]),
+  replicas: number,
+  wholeWrites: optional(flag),
+});
+export type Policy = z.infer<typeof policy>;
+
+/** Which disk a shard has, and how far it has got. Each disk that it is given has a higher number. */
+export const progress = z.object({ disk: number, mark: number });
+export type Progress = z.infer<typeof progress>;
+
+export function isBehind(own: Progress, known: Progress | undefined): boolean {
+  return known !== undefined && (own.disk - known.disk || own.mark - known.mark) < 0;
 }
 
-export interface Pin {
-  readonly hash: number;
-  readonly key: string;
-  readonly holder: string;
+export function furthest(one: Progress | undefined, other: Progress | undefined): Progress | undefined {
+  return !one || isBehind(one, other) ? other : one;
 }
-
-export interface Peer {
-  readonly id: string;
-  readonly url: string;
-  readonly grant: string;
-}
-
-export type Policy = Pick<Rules, "writes" | "reads" | "replicas">;
 
 /** What a shard knows of a span that it holds or once held. */
-export interface Tenure extends Span {
+const tenure = z.extend(span, {
   /** Owner first. If the shard lost the span without a vote, those that it shared it with. */
-  readonly holders: readonly string[];
+  holders: ids,
   /** The ring's version, and the batch, that gave the span these holders. */
-  readonly version: number;
-  readonly batch?: number;
+  version: number,
+  batch: optional(number),
   /** A router older than this version has a view of the holders from which no quorum follows. */
-  readonly since: number;
+  since: number,
   /** The holder that took this shard's place. */
-  readonly successor?: string;
+  successor: optional(text),
   /** Earlier holders, which may still forward requests. */
-  readonly callers: readonly string[];
-}
+  callers: ids,
+});
+export type Tenure = z.infer<typeof tenure>;
 
 /** Spans that change holders in the same way. */
-export interface Transfer {
-  readonly spans: readonly Span[];
-  readonly from: readonly string[];
-  readonly to: readonly string[];
+const transfer = z.object({
+  spans: list(span),
+  from: ids,
+  to: ids,
   /** Each receiver copies from each source but itself. */
-  readonly sources: readonly string[];
-  readonly receivers: readonly string[];
+  sources: ids,
+  receivers: ids,
   /** True unless the old holders all vote and map one to one on the new. */
-  readonly reseats: boolean;
-}
+  reseats: flag,
+});
+export type Transfer = z.infer<typeof transfer>;
 
-export interface Batch {
-  readonly id: number;
-  readonly transfers: readonly Transfer[];
+const batch = z.object({
+  id: number,
+  transfers: list(transfer),
   /** The pinned keys inside the ranges, which stay where they are. */
-  readonly pins: readonly Pin[];
+  pins: list(pin),
   /** A move of keys that ends their pins. */
-  readonly unpins: boolean;
+  unpins: flag,
   /** Keep the newest of each record, rather than make an exact copy. */
-  readonly merges: boolean;
+  merges: flag,
   /** A shard that has not voted so long after it began to hold requests gives up, and serves again. */
-  readonly pauseMs: number;
-}
+  pauseMs: number,
+});
+export type Batch = z.infer<typeof batch>;
 
-export interface Directory {
+/** The shards that were abandoned, each with the sequence at which it was. */
+const ousted = list(z.readonly(z.tuple([text, number])));
+
+const directory = z.object({
   /** Of two directories, the one with the higher sequence counts. */
-  readonly sequence: number;
-  readonly url: string;
-  readonly policy: Policy;
-  readonly peers: readonly Peer[];
-  /** The peers to ask, after a start, whether this shard was ousted. */
-  readonly witnesses: readonly string[];
-  /** The shards that lost ownership without a vote, each with the sequence at which it did. */
-  readonly ousted: readonly (readonly [string, number])[];
+  sequence: number,
+  url: text,
+  policy,
+  peers: list(peer),
+  /** The peers that keep note of this shard's progress, and confirm it after a start. */
+  witnesses: ids,
+  ousted,
   /** The version at which the ring went back to manual handoffs. */
-  readonly releasedAt?: number;
-}
+  releasedAt: optional(number),
+  /** The ring has, or has had, several replicas. */
+  keepsTombstones: optional(flag),
+  /** A write with a lower stamp is refused, since the tombstone that outranks it may expire. */
+  floor: optional(text),
+});
+export type Directory = z.infer<typeof directory>;
 
-export interface Enrolment {
-  readonly directory: Directory;
+const enrolment = z.object({
+  directory,
+  ring: text,
   /** Stands for the ring's hash and seed. */
-  readonly hashing: string;
-  readonly version: number;
+  hashing: text,
+  version: number,
   /** `ranges` is start, end, start, end, … */
-  readonly groups: readonly { readonly holders: readonly string[]; readonly ranges: readonly number[] }[];
-  readonly pins: readonly Pin[];
-  /** The shard has lost its records, and serves nothing until it has gathered them from its peers. */
-  readonly recovering: boolean;
+  groups: list(z.object({ holders: ids, ranges: list(hash) })),
+  pins: list(pin),
+  /** The disk gets the directory's sequence as its number, which outdates every other copy of it. */
+  isNewDisk: flag,
+  /** The shard serves nothing until its next enrolment. */
+  recovering: flag,
+});
+export type Enrolment = z.infer<typeof enrolment>;
+
+export function rangesOf(bounds: readonly number[]): Span[] {
+  return bounds.flatMap((start, i) => (i % 2 === 0 ? { start, end: bounds[i + 1] ?? start } : []));
 }
 
-export interface Greeting {
-  /** Absent unless the shard is enrolled. */
-  readonly hashing?: string;
-  readonly policy?: Policy;
-  readonly sequence: number;
-  readonly peers: readonly Omit<Peer, "grant">[];
+/** Why a shard serves nothing. */
+const bar = z.enum(["ousted", "outdated", "swapped", "recovering", "retired"]);
+export type Bar = z.infer<typeof bar>;
+
+const greeting = z.object({
+  protocol: optional(number),
+  /** Names this run of the shard. Every other call must repeat it. */
+  instance: optional(text),
+  /** The instance that has last claimed the storage, if that is another. */
+  rival: optional(text),
+  isConfirmed: optional(flag),
+  barred: optional(bar),
+  /** Where a retired shard sends its requests. */
+  movedTo: optional(text),
+  /** Absent unless the shard is enrolled, as are the fields after it. */
+  hashing: optional(text),
+  ring: optional(text),
+  policy: optional(policy),
+  /** The latest version of the ring that it has acted on. */
+  version: optional(number),
+  /** What it knows of the shards for which it is a witness. */
+  witnessed: optional(list(z.tuple([text, progress]))),
+  ousted: optional(ousted),
+  keepsTombstones: optional(flag),
+  floor: optional(text),
+  /** It has deleted the tombstones below this stamp. */
+  expiredBelow: optional(text),
+  tenures: optional(list(tenure)),
+  sequence: number,
+  peers: list(z.object({ id: text, url: text })),
   /** The batch on which it has voted yes and awaits the decision. */
-  readonly vote?: Batch;
-  readonly tenures?: readonly Tenure[];
-}
+  vote: optional(batch),
+  progress: optional(progress),
+});
+export type Greeting = z.infer<typeof greeting>;
 
-type AuditStage = "recover" | "strays" | "gather" | "spread";
+export const auditCursor = z.object({ peer: optional(text), after: optional(position) });
+export type AuditCursor = z.infer<typeof auditCursor>;
 
-export interface AuditCursor {
-  readonly peer?: string;
-  readonly after?: Position;
-}
-
-export interface Finding {
-  readonly problem: "misplaced" | "missing" | "extra" | "differs";
-  readonly key: string;
-  readonly id: string;
+const finding = z.object({
+  problem: z.enum(["misplaced", "missing", "extra", "differs"]),
+  key: text,
+  id: text,
   /** The holder that the shard was compared with. */
-  readonly peer?: string;
-}
+  peer: optional(text),
+});
+export type Finding = z.infer<typeof finding>;
 
-/** A record as JSON, its value in base64. */
-export interface Stray extends Position {
-  readonly stamp: string;
-  readonly value: string | null;
-}
+/** A misplaced record. Its value, in base64, travels only if it is to be moved. */
+const stray = z.extend(position, { stamp: text, value: optional(z.nullable(text)) });
+export type Stray = z.infer<typeof stray>;
 
-export interface Audit {
-  readonly records: number;
+const audit = z.object({
+  records: number,
   /** A sample: `found` is their number. */
-  readonly findings: readonly Finding[];
-  readonly found: number;
-  /** Misplaced records that may be the only copy. */
-  readonly strays: readonly Stray[];
-  readonly unreachable?: string;
-  readonly next?: AuditCursor;
-}
+  findings: list(finding),
+  found: number,
+  /** Misplaced records that no handoff left, and that may be the only copy. */
+  strays: list(stray),
+  unreachable: optional(text),
+  next: optional(auditCursor),
+});
+export type Audit = z.infer<typeof audit>;
 
-type Done = Record<string, never>;
+const nothing = z.object({});
+const ofBatch = z.object({ batch: number });
+const step = z.object({ next: optional(position) });
 
-/** Each call of the control plane: its body, and its answer. */
-export interface ControlCalls {
-  hello: [{ readonly tenures?: boolean }, Greeting];
-  enrol: [Enrolment, Done];
-  meet: [Directory, Done];
-  begin: [{ readonly batch: Batch; readonly peers: readonly Peer[] }, Done];
-  copy: [{ readonly batch: number }, { readonly done: boolean; readonly bytes: number }];
-  prepare: [{ readonly batch: number }, { readonly voted: boolean }];
-  commit: [{ readonly batch: number; readonly version: number; readonly policy: Policy }, Done];
-  abort: [{ readonly batch: number }, Done];
-  sweep: [{ readonly spans: readonly Span[]; readonly after?: Position }, { readonly next?: Position }];
-  audit: [{ readonly stage: AuditStage; readonly repair: boolean; readonly cursor: AuditCursor }, Audit];
-  deliver: [{ readonly strays: readonly Stray[] }, Done];
-}
+/** Each call of the control plane: its body, and its answer. Every answer also has the shard's `progress`. */
+export const CONTROL_CALLS = {
+  hello: [z.object({ claims: optional(flag), tenures: optional(flag) }), greeting],
+  enrol: [enrolment, nothing],
+  meet: [directory, nothing],
+  halt: [nothing, nothing],
+  retire: [z.object({ sequence: number, url: text }), nothing],
+  refill: [
+    z.object({
+      peer,
+      /** Given where the peer is this shard's own former address. */
+      instance: optional(text),
+      /** Only these, which the peer has handed off and still has. Default: all that the two hold together. */
+      spans: optional(list(span)),
+      /** The peers that it has been refilled from already. */
+      earlier: ids,
+      expiredBelow: optional(text),
+      after: optional(position),
+    }),
+    step,
+  ],
+  measure: [
+    z.object({ spans: list(span), recordsMax: number }),
+    z.object({ records: number, bytes: number, isSampled: flag }),
+  ],
+  begin: [z.object({ batch, peers: list(peer) }), nothing],
+  copy: [ofBatch, z.object({ done: flag, records: number, bytes: number, waitsFor: optional(text) })],
+  prepare: [ofBatch, z.object({ voted: flag })],
+  commit: [z.object({ batch: number, version: number, policy }), nothing],
+  abort: [ofBatch, nothing],
+  sweep: [z.object({ batch: number, spans: list(span), after: optional(position) }), step],
+  audit: [
+    z.object({
+      stage: z.enum(["strays", "gather", "spread"]),
+      repair: flag,
+      withValues: optional(flag),
+      cursor: auditCursor,
+    }),
+    audit,
+  ],
+  deliver: [z.object({ strays: list(stray) }), z.object({ has: list(flag) })],
+  discard: [z.object({ positions: list(position) }), nothing],
+  expire: [z.object({ below: text, after: optional(position) }), step],
+} as const;
 
-/** What `caller` shows to the shard whose `Ringway-Token` is `token`. Synchronous: a large ring needs millions. */
-export function grantFor(token: string, caller: string): string {
-  return bytesToHex(hmac(sha256, token, `peer/${caller}`));
-}
-
-/** Makes a call and reads its answer, all within `timeoutMs`. Throws with the shard's reason if it refuses. */
-export async function callShard(
-  send: (path: string, init: RequestInit) => Promise<Response>,
-  call: { name: string; body: unknown; headers?: Record<string, string>; timeoutMs: number },
-): Promise<Uint8Array> {
-  const abort = new AbortController();
-  // Raced as well as signalled: Node forgets the signal of a request that it has collected, and a call that never
-  // ended would keep its shard's turn for ever.
-  const timedOut = new Promise<never>((_, reject) => {
-    abort.signal.addEventListener("abort", () => reject(abort.signal.reason));
-  });
-  const timer = setTimeout(() => abort.abort(new Error(`no answer in ${call.timeoutMs} ms`)), call.timeoutMs);
-  try {
-    const sent = send(`/.ringway/${call.name}`, {
-      method: "POST",
-      headers: { ...call.headers, [CALL_HEADER]: call.name, "content-type": "application/json" },
-      body: JSON.stringify(call.body),
-      redirect: "manual",
-      signal: abort.signal,
-    });
-    const response = await Promise.race([sent, timedOut]);
-    const bytes = new Uint8Array(await Promise.race([response.arrayBuffer(), timedOut]));
-    // A server without the kit may answer 200 to anything, which must not pass for a vote.
-    if (response.headers.get(CALL_HEADER) !== call.name) {
-      throw new Error(`the answer (${response.status}) is not from the origin kit`);
-    }
-    if (!response.ok) throw new Refused(parseJson<{ detail: string }>(bytes).detail);
-    return bytes;
-  } finally {
-    clearTimeout(timer);
-  }
-}
-
-/** The shard is alive, and said no. */
-export class Refused extends Error {}
-
-export function parseJson<Value>(bytes: Uint8Array): Value {
-  return JSON.parse(new TextDecoder().decode(bytes)) as Value;
-}
+export type ControlCall = keyof typeof CONTROL_CALLS;
+export type BodyOf<Name extends ControlCall> = z.infer<(typeof CONTROL_CALLS)[Name][0]>;
+export type AnswerOf<Name extends ControlCall> = z.infer<(typeof CONTROL_CALLS)[Name][1]>;

@@ -1,7 +1,7 @@
 // The example shard, with a way to fill it and a plain bulk stream to measure a handoff against.
 import example, { KvShard as Example } from "../../examples/kv-shard/worker.ts";
 import type { StoredRecord } from "../../origin/index.ts";
-import { decodePage, encodePage } from "../../origin/summary.ts";
+import { decodePage, encodePage } from "../../origin/transfer/summary.ts";
 import { CALL_HEADER, HASH_MAX } from "../../protocol/handoff.ts";
 import { hasher } from "../../ring/hash/index.ts";
 

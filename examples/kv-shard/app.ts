@@ -23,6 +23,7 @@ export const app = new Hono<Env>()
   })
   .get(RECORD, async (c) => {
     const record = await c.env.storage.get(c.var.position);
+    c.var.access.read(c.var.position.id);
     // A tombstone has a stamp too, which is how a delete wins a majority read.
     c.header("ringway-stamp", record?.stamp);
     if (!record?.value) return c.body(null, 404);

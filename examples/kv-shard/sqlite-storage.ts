@@ -62,8 +62,13 @@ export class SqliteStorage implements Storage {
     }
   }
 
-  loadState(): [string, string][] {
-    return [...this.database.sql.exec<[string, string]>("SELECT name, value FROM kit").raw()];
+  loadState(only?: string): [string, string][] {
+    const { sql } = this.database;
+    const rows =
+      only === undefined
+        ? sql.exec<[string, string]>("SELECT name, value FROM kit")
+        : sql.exec<[string, string]>("SELECT name, value FROM kit WHERE name = ?", only);
+    return [...rows.raw()];
   }
 
   saveState(changes: ReadonlyMap<string, string | null>): void {

@@ -1,6 +1,6 @@
 // The example shard with the ownership check switched off: it takes part in handoffs, and serves any key.
 import { KvShard as Checked } from "../../../examples/kv-shard/worker.ts";
-import { parseRoute } from "../../../origin/route.ts";
+import { parseRoute } from "../../../origin/serve/route.ts";
 import { Stamps } from "../../../protocol/stamp.ts";
 
 const stamps = new Stamps();

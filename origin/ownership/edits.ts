@@ -1,13 +1,13 @@
-// How an enrolment and a commit change a shard's ledger.
-import type { Batch, Enrolment, Pin, Span, Tenure, Transfer } from "../protocol/handoff.ts";
-import type { Ledger, RangeEdit, Terms, Update } from "./ledger.ts";
-import { Scope, spanOf } from "./scope.ts";
+// How an enrolment and a commit change a shard's tenures.
+import { type Batch, type Enrolment, type Pin, rangesOf, type Span, type Tenure, type Transfer } from "../../protocol/handoff.ts";
+import type { RangeEdit, TenureEdits, Tenures, Terms } from "./tenures.ts";
+import { Scope, spanOf } from "../scope.ts";
 
 /** An older holder than these is refused, and the router then asks this shard itself. */
 const CALLERS_MAX = 8;
 
 /** The shard holds what the enrolment lists and nothing else. It still forwards what it gave away. */
-export function enrolled(ledger: Ledger, self: string, enrolment: Enrolment, keepsPast: boolean): Update {
+export function enrolled(tenures: Tenures, self: string, enrolment: Enrolment, keepsPast: boolean): TenureEdits {
   const { version, groups } = enrolment;
   // The holders that it shared a span with know where that went, and have its records.
   const lose = (old: Tenure): Tenure =>
@@ -23,20 +23,19 @@ export function enrolled(ledger: Ledger, self: string, enrolment: Enrolment, kee
       since: version,
       callers: callersOf(old, []),
     });
-    for (let i = 0; i < bounds.length; i += 2)
-      ranges.push({ start: bounds[i]!, end: bounds[i + 1]!, change });
+    for (const range of rangesOf(bounds)) ranges.push({ ...range, change });
   }
   const held = new Scope(ranges);
   const pins = new Map<string, Tenure | null>();
-  for (const [key, old] of ledger.pins) {
+  for (const [key, old] of tenures.pins) {
     pins.set(key, keepsPast && !held.has({ hash: old.start, key }) ? lose(old) : null);
   }
-  for (const pin of enrolment.pins) pins.set(pin.key, pinned(pin, version, ledger.pins.get(pin.key)));
+  for (const pin of enrolment.pins) pins.set(pin.key, pinned(pin, version, tenures.pins.get(pin.key)));
   return { everyRange: (old) => (keepsPast ? [lose(old)] : []), ranges, pins };
 }
 
 /** Notes who holds what the shard is about to copy, so that a copy left by an abort is never taken for the only one. */
-export function expecting(ledger: Ledger, self: string, { transfers }: Batch): Update {
+export function expecting(tenures: Tenures, self: string, { transfers }: Batch): TenureEdits {
   const ranges: RangeEdit[] = [];
   const pins = new Map<string, Tenure>();
   for (const { spans, from } of transfers.filter(({ from }) => !from.includes(self))) {
@@ -47,13 +46,13 @@ export function expecting(ledger: Ledger, self: string, { transfers }: Batch): U
     for (const span of spans) {
       const { start, end, key } = span;
       if (key === undefined) ranges.push({ start, end, change });
-      else pins.set(key, { ...change(ledger.tenureOf({ hash: start, key })), ...span });
+      else pins.set(key, { ...change(tenures.of({ hash: start, key })), ...span });
     }
   }
   return { ranges, pins };
 }
 
-export function committed(ledger: Ledger, self: string, batch: Batch, version: number): Update {
+export function committed(tenures: Tenures, self: string, batch: Batch, version: number): TenureEdits {
   const ranges: RangeEdit[] = [];
   const pins = new Map<string, Tenure | null>();
   const gained: Span[] = [];
@@ -68,12 +67,12 @@ export function committed(ledger: Ledger, self: string, batch: Batch, version: n
         // The key is part of its range again. That takes a note of its former holder, who will forward.
         pins.set(key, null);
         if (!ranges.some((edit) => edit.start === start)) ranges.push({ start, end, change });
-      } else pins.set(key, { ...change(ledger.tenureOf({ hash: start, key })), ...span });
+      } else pins.set(key, { ...change(tenures.of({ hash: start, key })), ...span });
     }
   }
   // A holder of a range knows exactly which of its keys are pinned.
   const scope = new Scope(gained);
-  for (const [key, { start: hash, holders }] of gained.length > 0 ? ledger.pins : []) {
+  for (const [key, { start: hash, holders }] of gained.length > 0 ? tenures.pins : []) {
     if (!holders.includes(self) && scope.has({ hash, key })) pins.set(key, null);
   }
   for (const pin of batch.pins)
@@ -82,11 +81,11 @@ export function committed(ledger: Ledger, self: string, batch: Batch, version: n
 }
 
 function moved(self: string, { from, to, reseats }: Transfer, version: number, old?: Terms): Terms {
-  const keepsSeat = from.includes(self) && !reseats;
+  const keepsSeat = old !== undefined && from.includes(self) && !reseats;
   return {
     holders: to,
     version,
-    since: keepsSeat ? old!.since : version,
+    since: keepsSeat ? old.since : version,
     successor: to.includes(self) ? undefined : (to.find((id) => !from.includes(id)) ?? to[0]),
     callers: callersOf(old, from),
   };

@@ -1,10 +1,11 @@
 import { type Dictionary, parseDictionary, serializeDictionary } from "structured-headers";
-import { Refusal } from "./refusal.ts";
-import type { Place } from "./scope.ts";
+import { Refusal } from "../refusal.ts";
+import type { Place } from "../scope.ts";
 
 /** What `Ringway-Route` says of a request with a key, and what the shards on its way have added. */
 export interface Route extends Place {
   readonly fields: Dictionary;
+  readonly ring: string | undefined;
   readonly version: number;
   /** The ring hands off through the kit. */
   readonly auto: boolean;
@@ -23,7 +24,7 @@ export interface Caller {
 /** Undefined for a request with no key. */
 export function parseRoute(header: string | null, caller: Caller | undefined): Route | undefined {
   const fields = parseFields("Ringway-Route", header ?? "");
-  const [hash, key, version] = ["hash", "key", "version"].map((name) => fields.get(name)?.[0]);
+  const [ring, hash, key, version] = ["ring", "hash", "key", "version"].map((name) => fields.get(name)?.[0]);
   if (key === undefined) return undefined;
   if (typeof key !== "string" || typeof hash !== "number" || typeof version !== "number")
     throw malformed("Ringway-Route");
@@ -31,6 +32,7 @@ export function parseRoute(header: string | null, caller: Caller | undefined): R
   try {
     return {
       fields,
+      ring: typeof ring === "string" ? ring : undefined,
       hash: hash >>> 0,
       key: decodeURIComponent(key),
       version,
@@ -60,6 +62,12 @@ export function parseCaller(header: string): Caller {
 
 export function movedHeader(version: number, shard?: string): string {
   return serializeDictionary(shard === undefined ? { version } : { shard, version });
+}
+
+/** The shard that a `Ringway-Moved` names. */
+export function movedTo(header: string): string | undefined {
+  const shard = parseFields("Ringway-Moved", header).get("shard")?.[0];
+  return typeof shard === "string" ? shard : undefined;
 }
 
 function parseFields(name: string, header: string): Dictionary {

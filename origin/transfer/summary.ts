@@ -2,34 +2,46 @@
 import { sha256 } from "@noble/hashes/sha2";
 import { concatBytes, utf8ToBytes } from "@noble/hashes/utils";
 import { base64nopad } from "@scure/base";
-import { type Position, parseJson, type Span } from "../protocol/handoff.ts";
-import type { Window } from "./scope.ts";
-import { positionOf, type StoredRecord } from "./storage.ts";
+import * as z from "zod/mini";
+import { parseMessage } from "../../protocol/call.ts";
+import { list, type Position, position, span } from "../../protocol/handoff.ts";
+import type { Window } from "../scope.ts";
+import { positionOf, sizeOf, type StoredRecord } from "../storage.ts";
 
 const PRINT_BYTES = 16;
+/** A larger record travels alone. */
 const PAGE_BYTES = 1024 * 1024;
 const PAGE_RECORDS = 2048;
 
-/** A run of the receiver's records. It begins where the one before it ends. */
-interface Chunk {
-  readonly until?: Position;
-  readonly count: number;
-  readonly digest: string;
-}
+const selection = z.object({
+  spans: list(span),
+  after: z.optional(position),
+  /** The source has handed these spans to the caller, who has lost them. */
+  isLeftover: z.optional(z.boolean()),
+});
+export type Selection = z.infer<typeof selection>;
 
-export interface Comparison {
-  readonly spans: readonly Span[];
-  readonly after?: Position;
-  readonly chunks: readonly Chunk[];
-}
+export const comparison = z.extend(selection, {
+  /** Runs of the receiver's records. Each begins where the one before it ends. */
+  chunks: list(z.object({ until: z.optional(position), count: z.number(), digest: z.string() })),
+});
+export type Comparison = z.infer<typeof comparison>;
 
-export interface Pull extends Window {
-  readonly spans: readonly Span[];
+export const pull = z.extend(selection, {
+  until: z.optional(position),
   /** The fingerprints of the receiver's records in the window. */
-  readonly have: readonly string[];
-  /** Send empty values: the receiver only wants to know what differs. */
-  readonly bare: boolean;
-}
+  have: list(z.string()),
+  /** Send no values: the receiver only wants to know what differs. */
+  bare: z.optional(z.boolean()),
+});
+export type Pull = z.infer<typeof pull>;
+
+/** A row is hash, key, id, stamp and the value's length. */
+const pageHead = z.object({
+  rows: z.array(z.tuple([z.number(), z.string(), z.string(), z.string(), z.number()])),
+  same: z.array(z.number()),
+  next: z.optional(position),
+});
 
 export interface Page {
   readonly records: readonly StoredRecord[];
@@ -77,34 +89,27 @@ export async function answerPull(read: Reader, pull: Pull): Promise<Page> {
   const records: StoredRecord[] = [];
   const same: number[] = [];
   let bytes = 0;
+  let last: Position | undefined;
   for await (const page of read(pull)) {
     for (const record of page) {
       // A first copy has nothing to compare with, and so costs no hashing.
       const index = have.size > 0 ? have.get(printText(fingerprint(record))) : undefined;
       if (index !== undefined) same.push(index);
       else {
-        records.push(pull.bare ? { ...record, value: null } : record);
         bytes += sizeOf(record);
+        const isFull = records.length === PAGE_RECORDS || (records.length > 0 && bytes > PAGE_BYTES);
+        if (last && isFull) return { records, same, next: positionOf(last) };
+        records.push(pull.bare ? { ...record, value: null } : record);
       }
-    }
-    if (page.length > 0 && (bytes >= PAGE_BYTES || records.length >= PAGE_RECORDS)) {
-      return { records, same, next: positionOf(page.at(-1)!) };
+      last = record;
     }
   }
   return { records, same };
 }
 
-export function sizeOf({ key, id, value }: StoredRecord): number {
-  return key.length + id.length + (value?.length ?? 0);
-}
-
-type Row = [hash: number, key: string, id: string, stamp: string, length: number];
-
 /** A line of JSON, then the values one after another. */
 export function encodePage({ records, same, next }: Page): Uint8Array<ArrayBuffer> {
-  const rows = records.map(
-    ({ hash, key, id, stamp, value }): Row => [hash, key, id, stamp, value?.length ?? -1],
-  );
+  const rows = records.map(({ hash, key, id, stamp, value }) => [hash, key, id, stamp, value?.length ?? -1]);
   const head = utf8ToBytes(`${JSON.stringify({ rows, same, next })}\n`);
   return concatBytes(
     head,
@@ -114,7 +119,7 @@ export function encodePage({ records, same, next }: Page): Uint8Array<ArrayBuffe
 
 export function decodePage(bytes: Uint8Array): Page {
   let at = bytes.indexOf(0x0a) + 1;
-  const { rows, same, next } = parseJson<Omit<Page, "records"> & { rows: Row[] }>(bytes.subarray(0, at));
+  const { rows, same, next } = parseMessage(pageHead, bytes.subarray(0, at));
   const records = rows.map(([hash, key, id, stamp, length]): StoredRecord => {
     const value = length < 0 ? null : bytes.subarray(at, at + length);
     at += value ? length : 0;

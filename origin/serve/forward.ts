@@ -1,10 +1,11 @@
 import { type Item, serializeList } from "structured-headers";
-import type { Tenure } from "../protocol/handoff.ts";
-import { HOLDERS_HEADER, MOVED_HEADER, ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../protocol/names.ts";
+import type { Tenure } from "../../protocol/handoff.ts";
+import { HOLDERS_HEADER, MOVED_HEADER, ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../../protocol/names.ts";
+import { PEER_HEADER } from "../peers.ts";
+import { messageOf, Refusal } from "../refusal.ts";
+import type { Shard } from "../shard.ts";
 import { readBody } from "./body.ts";
-import { Refusal } from "./refusal.ts";
 import { movedHeader, type Route, routeHeader } from "./route.ts";
-import { PEER_HEADER, type Shard } from "./shard.ts";
 
 /** Each hop leads to a later holder, so only a router this many changes behind meets the limit. */
 const HOPS_MAX = 8;
@@ -29,7 +30,8 @@ export function misdirected(version: number, holder?: string): Response {
 
 /** The router's list of the other holders may be out of date, or missing after a forward. */
 export function withHolders(shard: Shard, request: Request, { holders }: Tenure): Request {
-  const others = holders.slice(1).map((id): Item => [id, new Map([["url", shard.peer(id).url]])]);
+  const others = holders.slice(1).map((id): Item => [id, new Map([["url", shard.peers.require(id).url]])]);
+  if (others.length === 0) return request;
   const copy = new Request(request);
   copy.headers.set(HOLDERS_HEADER, serializeList(others));
   return copy;
@@ -41,6 +43,7 @@ export function withMoved(response: Response, moved: string): Response {
   return copy;
 }
 
+/** `to` is the shard's own id where it has moved to another address. */
 export async function forward(
   shard: Shard,
   request: Request,
@@ -48,15 +51,15 @@ export async function forward(
   tenure: Tenure,
   to: string,
 ): Promise<Response> {
-  const peer = shard.ledger.peers.get(to);
+  const { movedTo } = shard.state.profile;
+  const peer = to === shard.id && movedTo !== undefined ? shard.peers.selfAt(movedTo) : shard.peers.find(to);
   // Standard `fetch` cannot pass on an upgrade.
-  if (!peer || route.hops >= HOPS_MAX || request.headers.has("upgrade"))
-    return misdirected(tenure.version, to);
+  if (!peer || route.hops >= HOPS_MAX || request.headers.has("upgrade")) return misdirected(tenure.version, to);
 
   const headers = new Headers(request.headers);
   for (const name of NOT_FORWARDED) headers.delete(name);
   headers.set(ROUTE_HEADER, routeHeader(route, to));
-  headers.set(PEER_HEADER, shard.credentials(peer, { hops: route.hops + 1, stale: route.stale }));
+  headers.set(PEER_HEADER, shard.peers.credentials(peer, { hops: route.hops + 1, stale: route.stale }));
   // Node's `fetch` would decode the body and keep the header that calls it encoded.
   headers.set("accept-encoding", "identity");
   const { method } = request;
@@ -64,25 +67,19 @@ export async function forward(
   // workerd ends a chunked body cleanly when its source fails, and the peer would store the part that came.
   const body = stream && !headers.has("content-length") ? await readBody(request) : stream;
   const init = { method, headers, body, redirect: "manual", duplex: "half" } as const;
-  try {
-    const response = await shard.send(new Request(shardBase(peer.url) + pathOf(shard, request), init), to);
-    // The shard that answered in the end has the last word.
-    return response.headers.has(MOVED_HEADER)
-      ? response
-      : withMoved(response, movedHeader(tenure.version, to));
-  } catch {
-    const failure = new Refusal(
-      502,
-      "holder_unreachable",
-      "the key's holder did not answer; it may have done the work",
-    );
-    return withMoved(failure.response(), movedHeader(tenure.version, to));
-  }
+  const response = await shard.peers.send(peer, pathOf(shard, request), init).catch((cause: unknown) => {
+    // The cause may name the peer's address, so it goes to the log and not to the client.
+    console.warn(`ringway: shard ${shard.id} could not forward to ${to}: ${messageOf(cause)}`);
+    const detail = "the key's holder did not answer; it may have done the work";
+    return new Refusal(502, "holder_unreachable", detail).response();
+  });
+  // The shard that answered in the end has the last word.
+  return response.headers.has(MOVED_HEADER) ? response : withMoved(response, movedHeader(tenure.version, to));
 }
 
 /** The client's path, without the base path of this shard's own URL. */
 function pathOf(shard: Shard, request: Request): string {
   const { pathname, search } = new URL(request.url);
-  const base = shardBase(new URL(shard.ledger.profile.directory!.url).pathname);
+  const base = shardBase(new URL(shard.state.profile.directory?.url ?? "http://shard").pathname);
   return (pathname.startsWith(`${base}/`) ? pathname.slice(base.length) : pathname) + search;
 }

@@ -1,9 +1,11 @@
 // The receiver's side of a copy. Digests of chunks find where two shards differ, and the fingerprints of
 // each record there find exactly what. No step is probabilistic, short of a collision in 128 bits.
-import { type Finding, type Position, parseJson } from "../protocol/handoff.ts";
-import { firstNot } from "../ring/search.ts";
-import type { Scope, Window } from "./scope.ts";
-import { comparePositions, positionOf, type Storage, type StoredRecord } from "./storage.ts";
+import * as z from "zod/mini";
+import { parseMessage } from "../../protocol/call.ts";
+import type { Finding, Position } from "../../protocol/handoff.ts";
+import { firstNot } from "../../ring/search.ts";
+import type { Scope, Window } from "../scope.ts";
+import { comparePositions, positionOf, sizeOf, type Storage, type StoredRecord } from "../storage.ts";
 import {
   type Comparison,
   decodePage,
@@ -12,31 +14,40 @@ import {
   type Page,
   type Pull,
   printText,
-  sizeOf,
 } from "./summary.ts";
 
 const CHUNK_RECORDS = 256;
 const STEP_CHUNKS = 8;
 const STEP_PAGES = 8;
 
+const verdicts = z.object({ same: z.array(z.boolean()) });
+
+/** `mirror` ends with the source's records and no others; `merge` takes those that are newer. */
+export type Mode = "mirror" | "merge";
+
 export interface Reconciliation {
   readonly storage: Storage;
   readonly scope: Scope;
-  /** `mirror` ends with the source's records and no others; `merge` takes those that are newer. */
-  readonly mode: "mirror" | "merge";
+  readonly mode: Mode;
   /** In a merge, also take a different record with the same stamp. */
   readonly yieldsTies?: boolean;
+  /** In a merge, whether a record of its own that the source lacks is to go. */
+  isDeleted?(own: Position & { readonly stamp: string }): boolean;
   /** Change nothing. */
   readonly dryRun?: boolean;
   ask(name: "compare" | "pull", body: Comparison | Pull): Promise<Uint8Array>;
   found?(problem: Finding["problem"], position: Position): void;
 }
 
-export interface Step {
-  /** Where to go on. Absent at the end. */
-  readonly next?: Position;
+/** What the receiver has stored. */
+export interface Taken {
   readonly records: number;
   readonly bytes: number;
+}
+
+interface Step extends Taken {
+  /** Where to go on. Absent at the end. */
+  readonly next?: Position;
 }
 
 interface Held extends Position {
@@ -54,10 +65,9 @@ export async function reconcileStep(task: Reconciliation, after?: Position): Pro
   const same = chunks.length > 1 ? await compare(task, chunks) : [];
   let [records, bytes, pages] = [0, 0, 0];
   for (const [index, chunk] of chunks.entries()) {
-    records += chunk.held.length;
     let rest = chunk;
     for (let coming = same[index] ? undefined : pull(task, rest); coming; ) {
-      const page = await coming;
+      const page: Page = await coming;
       const { next } = page;
       const covered = next
         ? firstNot(rest.held, (held) => comparePositions(held, next) <= 0)
@@ -67,22 +77,23 @@ export async function reconcileStep(task: Reconciliation, after?: Position): Pro
       // The source reads the next page while this one is written.
       coming = next && ++pages < STEP_PAGES ? pull(task, rest) : undefined;
       coming?.catch(() => {});
-      bytes += await apply(task, held, page);
-      if (next && !coming) return { next, records: records - rest.held.length, bytes };
+      for (const record of await apply(task, held, page)) {
+        records++;
+        bytes += sizeOf(record);
+      }
+      if (next && !coming) return { next, records, bytes };
     }
   }
-  return { next: chunks.at(-1)!.until, records, bytes };
+  return { next: chunks.at(-1)?.until, records, bytes };
 }
 
-/** Returns the bytes taken. */
-export async function reconcile(task: Reconciliation): Promise<number> {
-  let [after, bytes] = [undefined as Position | undefined, 0];
-  do {
-    const step = await reconcileStep(task, after);
-    after = step.next;
-    bytes += step.bytes;
-  } while (after);
-  return bytes;
+export async function reconcile(task: Reconciliation): Promise<Taken> {
+  let total = await reconcileStep(task);
+  while (total.next) {
+    const step = await reconcileStep(task, total.next);
+    total = { ...step, records: total.records + step.records, bytes: total.bytes + step.bytes };
+  }
+  return total;
 }
 
 async function readChunks({ storage, scope }: Reconciliation, after?: Position): Promise<HeldChunk[]> {
@@ -101,9 +112,9 @@ async function readChunks({ storage, scope }: Reconciliation, after?: Position):
 }
 
 async function compare(task: Reconciliation, chunks: readonly HeldChunk[]): Promise<boolean[]> {
-  const { after } = chunks[0]!;
+  const after = chunks[0]?.after;
   const answer = await task.ask("compare", {
-    spans: task.scope.spansIn({ after, until: chunks.at(-1)!.until }),
+    spans: task.scope.spansIn({ after, until: chunks.at(-1)?.until }),
     after,
     chunks: chunks.map(({ until, held }) => ({
       until,
@@ -111,7 +122,7 @@ async function compare(task: Reconciliation, chunks: readonly HeldChunk[]): Prom
       digest: digestOf(held.map(({ print }) => print)),
     })),
   });
-  return parseJson<{ same: boolean[] }>(answer).same;
+  return parseMessage(verdicts, answer).same;
 }
 
 async function pull(task: Reconciliation, { after, until, held }: HeldChunk): Promise<Page> {
@@ -120,7 +131,8 @@ async function pull(task: Reconciliation, { after, until, held }: HeldChunk): Pr
   return decodePage(await task.ask("pull", { spans, after, until, have, bare: task.dryRun === true }));
 }
 
-async function apply(task: Reconciliation, held: readonly Held[], page: Page): Promise<number> {
+/** Returns the records that it has stored. */
+async function apply(task: Reconciliation, held: readonly Held[], page: Page): Promise<StoredRecord[]> {
   const { storage, scope, mode, found } = task;
   const same = new Set(page.same);
   const unmatched = new Map(held.filter((_, index) => !same.has(index)).map((own) => [nameOf(own), own]));
@@ -142,14 +154,15 @@ async function apply(task: Reconciliation, held: readonly Held[], page: Page): P
     found?.(own ? "differs" : "missing", record);
     taken.push(record);
   }
-  for (const own of mode === "mirror" ? unmatched.values() : []) {
+  for (const own of unmatched.values()) {
+    if (mode === "merge" && !task.isDeleted?.(own)) continue;
     found?.("extra", own);
     dropped.push(own);
   }
-  if (task.dryRun) return 0;
+  if (task.dryRun) return [];
   if (dropped.length > 0) await storage.remove(dropped.map(positionOf));
   if (taken.length > 0) await storage.put(taken);
-  return taken.reduce((sum, record) => sum + sizeOf(record), 0);
+  return taken;
 }
 
 function nameOf({ key, id }: Position): string {

@@ -1,4 +1,4 @@
-import { Refusal } from "./refusal.ts";
+import { Refusal } from "../refusal.ts";
 
 const BODY_BYTES_MAX = 8 * 1024 * 1024;
 

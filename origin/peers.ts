@@ -1,0 +1,70 @@
+import { serializeDictionary } from "structured-headers";
+import { callShard, grantFor } from "../protocol/call.ts";
+import type { Peer } from "../protocol/handoff.ts";
+import { shardBase } from "../protocol/names.ts";
+import type { KitOptions } from "./options.ts";
+import { conflict, messageOf } from "./refusal.ts";
+
+/** Stands in for `Ringway-Token` between shards. */
+export const PEER_HEADER = "ringway-peer";
+const TIMEOUT_MS = 20_000;
+
+export class PeerFailure extends Error {}
+
+/** The line to the other shards. */
+export class Peers {
+  readonly #options: KitOptions;
+  readonly #known: ReadonlyMap<string, Peer>;
+
+  constructor(options: KitOptions, known: ReadonlyMap<string, Peer>) {
+    this.#options = options;
+    this.#known = known;
+  }
+
+  find(id: string): Peer | undefined {
+    return this.#known.get(id);
+  }
+
+  require(id: string): Peer {
+    const peer = this.find(id);
+    if (!peer) throw conflict("unknown_peer", `shard ${this.#options.shard} has no address for ${id}`);
+    return peer;
+  }
+
+  /** This same shard, at another address. */
+  selfAt(url: string): Peer {
+    const { shard: id, token } = this.#options;
+    return { id, url, grant: grantFor(token, id) };
+  }
+
+  credentials(peer: Peer, more: { hops?: number; stale?: boolean } = {}): string {
+    return serializeDictionary({ shard: this.#options.shard, grant: peer.grant, ...more });
+  }
+
+  send(peer: Peer, path: string, init: RequestInit): Promise<Response> {
+    // A cache goes by the URL alone, and would give one key's answer for another's.
+    const request = new Request(shardBase(peer.url) + path, { ...init, cache: "no-store" });
+    return this.#options.fetch ? this.#options.fetch(request, peer.id) : fetch(request);
+  }
+
+  async call(
+    to: Peer | string,
+    name: string,
+    body: unknown,
+    { timeoutMs = TIMEOUT_MS, instance }: { timeoutMs?: number; instance?: string } = {},
+  ): Promise<Uint8Array> {
+    const peer = typeof to === "string" ? this.require(to) : to;
+    const headers = { [PEER_HEADER]: this.credentials(peer) };
+    try {
+      return await callShard((path, init) => this.send(peer, path, init), {
+        name,
+        body,
+        headers,
+        instance,
+        timeoutMs,
+      });
+    } catch (cause) {
+      throw new PeerFailure(`${name} at ${peer.id} failed: ${messageOf(cause)}`, { cause });
+    }
+  }
+}

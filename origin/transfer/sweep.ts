@@ -1,0 +1,34 @@
+import type { AnswerOf, BodyOf } from "../../protocol/handoff.ts";
+import { type Place, Scope } from "../scope.ts";
+import type { Shard } from "../shard.ts";
+import { positionOf } from "../storage.ts";
+import type { Participant } from "./participant.ts";
+
+/** Few enough that the shard's own requests hardly wait. */
+const STEP_RECORDS = 2_048;
+
+/** Whether a handoff has left the key's records here. Any others that are misplaced may be the only copy. */
+export function isLeftover(shard: Shard, participant: Participant, place: Place): boolean {
+  return shard.state.tenures.of(place) !== undefined && !participant.needs(place);
+}
+
+/** Deletes the copies that this batch and earlier ones left, so a late or repeated call does no harm. */
+export async function sweep(
+  shard: Shard,
+  participant: Participant,
+  { batch, spans, after }: BodyOf<"sweep">,
+): Promise<AnswerOf<"sweep">> {
+  if (!shard.directory) return {};
+  shard.requireService();
+  const isDue = (record: Place): boolean =>
+    isLeftover(shard, participant, record) && (shard.state.tenures.of(record)?.batch ?? 0) <= batch;
+  let seen = 0;
+  for await (const page of new Scope(spans).pages(shard.storage, { after }, true)) {
+    const due = page.filter(isDue);
+    if (due.length > 0) await shard.storage.remove(due.map(positionOf));
+    seen += page.length;
+    const last = page.at(-1);
+    if (last && seen >= STEP_RECORDS) return { next: positionOf(last) };
+  }
+  return {};
+}

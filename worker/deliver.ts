@@ -10,7 +10,9 @@ const MOVES_MAX = 3;
 
 /** A body in `payload` takes the place of the client's own on the first call. */
 export async function deliver(exchange: Exchange, index: number, payload: Payload = {}): Promise<Outcome> {
-  const { ring, upload } = exchange;
+  const { ring } = exchange;
+  const { instead } = payload;
+  const upload = instead ? undefined : exchange.upload;
   for (let moves = 0; ; moves++) {
     if (upload && !payload.body) payload = { ...payload, ...(await upload.open(ring.rules.retry.bodyBytes)) };
     if (upload?.problem === "incomplete_body") return { code: upload.problem, neverArrived: false };
@@ -34,11 +36,16 @@ export async function deliver(exchange: Exchange, index: number, payload: Payloa
 
     discard(response);
     const next = ring.indexOf(shard);
-    if (next === undefined || ring.isDown(next) || moves === MOVES_MAX || !(await exchange.canResend())) {
+    if (
+      next === undefined ||
+      ring.isDown(next) ||
+      moves === MOVES_MAX ||
+      (upload && !(await exchange.canResend()))
+    ) {
       return { code: "key_moved", neverArrived: true };
     }
     index = next;
-    payload = {};
+    payload = { instead };
   }
 }
 

@@ -1,6 +1,7 @@
 // The request that a shard receives. docs/protocol.md has the headers.
 
 import { ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../protocol/names.ts";
+import { isRead } from "../protocol/quorum.ts";
 import type { Address } from "../ring/address.ts";
 import type { Payload } from "./body/pipe.ts";
 import type { Exchange } from "./exchange.ts";
@@ -23,11 +24,11 @@ export function callShard(
   fetcher: Fetcher,
   exchange: Exchange,
   target: Target,
-  { body, aborter }: Payload,
+  { body, aborter, instead }: Payload,
 ): Promise<Response> {
-  const { address, method } = exchange;
-  // The first call takes the prepared headers themselves. Later ones overwrite the same two in a copy.
-  const headers = exchange.calls++ === 0 ? exchange.forwarded : new Headers(exchange.forwarded);
+  const { address } = exchange;
+  const { method } = instead ?? exchange;
+  const headers = instead ? headersInstead(exchange, instead.headers) : headersOf(exchange);
   headers.set(ROUTE_HEADER, routeHeader(exchange, target));
   if (target.token) headers.set(TOKEN_HEADER, target.token);
   const init: ShardInit = {
@@ -35,7 +36,7 @@ export function callShard(
     headers,
     redirect: "manual",
     // Only GET and HEAD are ever cached.
-    cf: exchange.mayUseEdgeCache || !exchange.isRead ? undefined : BYPASS_CACHE,
+    cf: (exchange.mayUseEdgeCache && !instead) || !isRead(method) ? undefined : BYPASS_CACHE,
     signal: aborter?.signal,
   };
   // A local runtime ignores `resolveOverride`, and would call whichever host the client named.
@@ -50,6 +51,20 @@ export function callShard(
   init.body = body;
   init.duplex = "half";
   return fetcher.fetch(url, init);
+}
+
+/** The first call takes the prepared headers themselves. Later ones overwrite the same two in a copy. */
+function headersOf(exchange: Exchange): Headers {
+  return exchange.calls++ === 0 ? exchange.forwarded : new Headers(exchange.forwarded);
+}
+
+/** Leaves out what describes the client's body, or makes its request partial or conditional. */
+function headersInstead({ forwarded }: Exchange, extra: Readonly<Record<string, string>>): Headers {
+  const headers = new Headers(forwarded);
+  for (const name of forwarded.keys())
+    if (/^(?:content-|if-|range$|transfer-encoding$)/.test(name)) headers.delete(name);
+  for (const [name, value] of Object.entries(extra)) headers.set(name, value);
+  return headers;
 }
 
 /** `Host` follows the URL, so the URL must name the client's host while something else picks the shard. */

@@ -10,13 +10,15 @@ interface NativeStreams {
 export interface Payload {
   readonly body?: Uint8Array<ArrayBuffer> | ReadableStream<Uint8Array>;
   readonly aborter?: AbortController;
+  /** Asks something else about the same key: this method, these further headers, and no body. */
+  readonly instead?: { readonly method: string; readonly headers: Readonly<Record<string, string>> };
 }
 
 /**
  * Break a pipe off with its `aborter`, never by aborting `writable`: workerd would then end a chunked body
  * cleanly, and the shard would take a part for the whole.
  */
-export interface Pipe extends Required<Payload> {
+export interface Pipe extends Required<Pick<Payload, "body" | "aborter">> {
   readonly writable: WritableStream<Uint8Array>;
 }
 

@@ -97,7 +97,12 @@ function answerControl<Name extends ControlCall>(
 }
 
 /** None takes a turn, so two shards that copy from each other cannot wait for one another. */
-async function answerPeer({ shard, participant }: Parts, caller: string, name: string, bytes: Uint8Array): Promise<Response> {
+async function answerPeer(
+  { shard, participant }: Parts,
+  caller: string,
+  name: string,
+  bytes: Uint8Array,
+): Promise<Response> {
   switch (name) {
     case "standing": {
       if (!shard.directory || shard.barred === "swapped")
@@ -106,7 +111,9 @@ async function answerPeer({ shard, participant }: Parts, caller: string, name: s
     }
     case "compare": {
       const body = readCall(comparison, bytes);
-      return Response.json({ same: await answerComparison(await readerFor(shard, participant, caller, body), body) });
+      return Response.json({
+        same: await answerComparison(await readerFor(shard, participant, caller, body), body),
+      });
     }
     case "pull": {
       const body = readCall(pull, bytes);

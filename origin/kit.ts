@@ -61,7 +61,8 @@ export class OriginKit {
       throw unauthorized();
     }
     const route = parseRoute(headers.get(ROUTE_HEADER), caller);
-    if (route) return uncached(await (await this.#parts()).server.serve(request, route, handler, caller?.shard));
+    if (route)
+      return uncached(await (await this.#parts()).server.serve(request, route, handler, caller?.shard));
     if (caller) throw new Refusal(403, "not_granted", "a grant is good only for requests with a key");
     return handler(request, undefined);
   }

@@ -6,7 +6,6 @@ const SCAN_RECORDS_FIRST = 16;
 const SCAN_RECORDS_MAX = 512;
 const SCAN_BYTES = 512 * 1024;
 
-
 /** A key and its hash. */
 export type Place = Pick<Position, "hash" | "key">;
 

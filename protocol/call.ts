@@ -72,7 +72,10 @@ export async function callShard(send: Send, call: Call): Promise<Uint8Array> {
 }
 
 /** Throws, naming the first field that is wrong. */
-export function parseMessage<Schema extends z.ZodMiniType>(schema: Schema, bytes: Uint8Array): z.infer<Schema> {
+export function parseMessage<Schema extends z.ZodMiniType>(
+  schema: Schema,
+  bytes: Uint8Array,
+): z.infer<Schema> {
   const { data, error } = schema.safeParse(JSON.parse(new TextDecoder().decode(bytes)));
   if (error) throw new TypeError(`the message is malformed at /${error.issues[0]?.path.join("/")}`);
   return data;

@@ -230,7 +230,7 @@ export const CONTROL_CALLS = {
   prepare: [ofBatch, z.object({ voted: flag })],
   commit: [z.object({ batch: number, version: number, policy }), nothing],
   abort: [ofBatch, nothing],
-  sweep: [z.object({ batch: number, spans: list(span), after: optional(position) }), step],
+  sweep: [z.object({ batch: number, after: optional(position) }), step],
   audit: [
     z.object({
       stage: z.enum(["strays", "gather", "spread"]),

@@ -41,10 +41,10 @@ export function whyNoFanOut(
 }
 
 /** Counts the holders' answers to one request, until `needed` of them decide it. */
-export class Quorum {
+export class Quorum<Cast extends Vote = Vote> {
   /** By shard: during a handoff, two holders can forward to the same one, and that is still one copy. */
-  readonly #accepted = new Map<string, Vote>();
-  readonly #others: Vote[] = [];
+  readonly #accepted = new Map<string, Cast>();
+  readonly #others: Cast[] = [];
   readonly #method: string;
   readonly #needed: number;
   #isClosed = false;
@@ -60,7 +60,7 @@ export class Quorum {
   }
 
   /** The answer for the client, once enough have accepted: the newest, and of those one that found the key. */
-  get winner(): Vote | undefined {
+  get winner(): Cast | undefined {
     if (this.missing > 0) return undefined;
     return this.#accepted.get(WHOLE_QUORUM) ?? [...this.#accepted.values()].reduce(newer);
   }
@@ -69,11 +69,13 @@ export class Quorum {
   get isAgreed(): boolean {
     const { winner } = this;
     if (!winner || winner.isQuorum) return winner !== undefined;
-    return [...this.#accepted.values()].filter((vote) => stampOf(vote) === stampOf(winner)).length >= this.#needed;
+    return (
+      [...this.#accepted.values()].filter((vote) => stampOf(vote) === stampOf(winner)).length >= this.#needed
+    );
   }
 
   /** The request itself is at fault, say enough holders in the same way, and none has accepted it. */
-  get refusal(): Vote | undefined {
+  get refusal(): Cast | undefined {
     if (this.#accepted.size > 0) return undefined;
     return this.#others.find(({ response: { status }, isQuorum }) => {
       const alike = this.#others.filter((other) => other.response.status === status);
@@ -82,11 +84,11 @@ export class Quorum {
   }
 
   /** The latest answer that was not accepted. */
-  get lastOther(): Vote | undefined {
+  get lastOther(): Cast | undefined {
     return this.#others.at(-1);
   }
 
-  add(vote: Vote): void {
+  add(vote: Cast): void {
     const voter = vote.isQuorum ? WHOLE_QUORUM : vote.shard;
     if (this.#isClosed || this.#accepted.has(voter)) drop(vote);
     else if (this.#accepts(vote)) this.#accepted.set(voter, vote);
@@ -96,12 +98,13 @@ export class Quorum {
   /** Drops every answer but the one for the client, also those still to come. */
   closeWith<Chosen>(chosen: Chosen): Chosen {
     this.#isClosed = true;
-    for (const vote of [...this.#accepted.values(), ...this.#others]) if (vote !== chosen) drop(vote);
+    for (const vote of [...this.#accepted.values(), ...this.#others])
+      if (!Object.is(vote, chosen)) drop(vote);
     return chosen;
   }
 
   /** For a read, a delete counts as an answer, and so does never having had the key. */
-  #accepts(vote: Vote): boolean {
+  #accepts(vote: Cast): boolean {
     const { status } = vote.response;
     if (isRead(this.#method)) return status < 400 || isAbsent(vote) || (status < 500 && stampOf(vote) !== "");
     return status < 400 || (this.#method === "DELETE" && isAbsent(vote));
@@ -124,7 +127,7 @@ function isAbsent({ response: { status } }: Vote): boolean {
   return status === 404 || status === 410;
 }
 
-function newer(left: Vote, right: Vote): Vote {
+function newer<Cast extends Vote>(left: Cast, right: Cast): Cast {
   if (stampOf(left) === stampOf(right)) return isAbsent(left) ? right : left;
   return stampOf(left) > stampOf(right) ? left : right;
 }

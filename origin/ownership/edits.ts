@@ -1,5 +1,13 @@
 // How an enrolment and a commit change a shard's tenures.
-import { type Batch, type Enrolment, type Pin, rangesOf, type Span, type Tenure, type Transfer } from "../../protocol/handoff.ts";
+import {
+  type Batch,
+  type Enrolment,
+  type Pin,
+  rangesOf,
+  type Span,
+  type Tenure,
+  type Transfer,
+} from "../../protocol/handoff.ts";
 import type { RangeEdit, TenureEdits, Tenures, Terms } from "./tenures.ts";
 import { Scope, spanOf } from "../scope.ts";
 
@@ -7,7 +15,12 @@ import { Scope, spanOf } from "../scope.ts";
 const CALLERS_MAX = 8;
 
 /** The shard holds what the enrolment lists and nothing else. It still forwards what it gave away. */
-export function enrolled(tenures: Tenures, self: string, enrolment: Enrolment, keepsPast: boolean): TenureEdits {
+export function enrolled(
+  tenures: Tenures,
+  self: string,
+  enrolment: Enrolment,
+  keepsPast: boolean,
+): TenureEdits {
   const { version, groups } = enrolment;
   // The holders that it shared a span with know where that went, and have its records.
   const lose = (old: Tenure): Tenure =>

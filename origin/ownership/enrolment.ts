@@ -95,9 +95,15 @@ export async function meet(shard: Shard, { peers, ...given }: Directory): Promis
   const directory = merged(known, given);
   const asStored = JSON.parse(JSON.stringify({ ...directory, sequence: known?.sequence }));
   // A write would raise the mark, and so outdate an image that lacks nothing.
-  if (!dequal(asStored, JSON.parse(JSON.stringify(known ?? {}))) || !peers.every((peer) => state.knows(peer))) {
-    await state.update({ profile: { directory }, peers });
+  if (
+    !dequal(asStored, JSON.parse(JSON.stringify(known ?? {}))) ||
+    !peers.every((peer) => state.knows(peer))
+  ) {
+    // The shards of a manual ring serve whatever they are sent.
+    const freed = directory.releasedAt === undefined ? {} : { barred: undefined };
+    await state.update({ profile: { directory, ...freed }, peers });
   }
+  if (directory.releasedAt !== undefined) shard.witnesses.reset();
   shard.witnesses.isConfirmed = true;
   shard.visits.wake();
 }
@@ -128,6 +134,9 @@ function merged(known: StoredDirectory | undefined, given: StoredDirectory): Sto
     ...given,
     ousted: [...new Map(ousted)],
     keepsTombstones: keepsTombstones(known) || keepsTombstones(given),
-    floor: [known?.floor, given.floor].filter((floor) => floor !== undefined).sort().at(-1),
+    floor: [known?.floor, given.floor]
+      .filter((floor) => floor !== undefined)
+      .sort()
+      .at(-1),
   };
 }

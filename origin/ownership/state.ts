@@ -56,7 +56,9 @@ export class KitState {
   /** With `claims`, a storage that is enrolled as this shard is taken from any other process. */
   static async load(storage: Storage, shard: string, claims: boolean): Promise<KitState> {
     const state = new KitState(storage, await Claim.on(storage));
-    const { enrolled, directory }: Partial<Profile> = JSON.parse((await readEntry(storage, "profile")) ?? "{}");
+    const { enrolled, directory }: Partial<Profile> = JSON.parse(
+      (await readEntry(storage, "profile")) ?? "{}",
+    );
     const isOwn = enrolled !== undefined && (enrolled.shard ?? shard) === shard;
     // First, so that whatever the other process has acknowledged is read here.
     if (claims && isOwn && directory?.releasedAt === undefined) await state.claim.take();

@@ -69,7 +69,11 @@ function cutByBucket(edits: readonly RangeEdit[]): Map<number, RangeEdit[]> {
   const size = 2 ** BUCKET_BITS;
   for (const { start, end, change } of edits.toSorted((a, b) => a.start - b.start)) {
     for (let index = start >>> BUCKET_BITS; index <= end >>> BUCKET_BITS; index++) {
-      const part = { start: Math.max(start, index * size), end: Math.min(end, (index + 1) * size - 1), change };
+      const part = {
+        start: Math.max(start, index * size),
+        end: Math.min(end, (index + 1) * size - 1),
+        change,
+      };
       if (!buckets.get(index)?.push(part)) buckets.set(index, [part]);
     }
   }

@@ -101,7 +101,8 @@ export class Witnesses {
 
   async #report(): Promise<void> {
     const now = Date.now();
-    this.#spentUntil = Math.min(Math.max(this.#spentUntil, now), now + REPORT_BURST * REPORT_GAP_MS) + REPORT_GAP_MS;
+    this.#spentUntil =
+      Math.min(Math.max(this.#spentUntil, now), now + REPORT_BURST * REPORT_GAP_MS) + REPORT_GAP_MS;
     try {
       if (this.#hasUnmarkedWrites && this.#mayReport) {
         this.#hasUnmarkedWrites = false;

@@ -38,7 +38,9 @@ export function decide(shard: Shard, participant: Participant, arrival: Arrival)
   // A router from before the ring went back to manual may not know of its last handoffs.
   const isLater = route.version >= (directory?.releasedAt ?? 0);
   if (!shard.directory && isLater && !route.auto && !shard.barred) {
-    return caller === undefined ? { kind: "serve", isStale: false } : { kind: "misdirect", version: route.version };
+    return caller === undefined
+      ? { kind: "serve", isStale: false }
+      : { kind: "misdirect", version: route.version };
   }
   if (shard.barred === "ousted") return { kind: "misdirect", version: route.version };
   if (shard.directory && enrolled?.ring && route.ring && route.ring !== enrolled.ring)
@@ -88,6 +90,7 @@ export function obstacleFor(
 
 export function confirmationFor(shard: Shard): Obstacle | undefined {
   if (!shard.directory || shard.witnesses.isConfirmed) return undefined;
-  const detail = "this shard has just started, and neither its peers nor the control plane have confirmed its disk";
+  const detail =
+    "this shard has just started, and neither its peers nor the control plane have confirmed its disk";
   return { kind: "confirm", refusal: unavailable("unconfirmed", detail) };
 }

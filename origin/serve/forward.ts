@@ -54,7 +54,8 @@ export async function forward(
   const { movedTo } = shard.state.profile;
   const peer = to === shard.id && movedTo !== undefined ? shard.peers.selfAt(movedTo) : shard.peers.find(to);
   // Standard `fetch` cannot pass on an upgrade.
-  if (!peer || route.hops >= HOPS_MAX || request.headers.has("upgrade")) return misdirected(tenure.version, to);
+  if (!peer || route.hops >= HOPS_MAX || request.headers.has("upgrade"))
+    return misdirected(tenure.version, to);
 
   const headers = new Headers(request.headers);
   for (const name of NOT_FORWARDED) headers.delete(name);

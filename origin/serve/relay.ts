@@ -69,7 +69,9 @@ export function stampOnly(response: Response, floor = ""): Response {
 async function relayRead(request: Request, holders: Holders): Promise<Response> {
   const { method } = request;
   const wantsStamp = request.headers.get(QUORUM_HEADER) === "stamp";
-  const quorum = await read(holders, () => bodiless(request, method, wantsStamp ? { [QUORUM_HEADER]: "stamp" } : {}));
+  const quorum = await read(holders, () =>
+    bodiless(request, method, wantsStamp ? { [QUORUM_HEADER]: "stamp" } : {}),
+  );
   const { winner } = quorum;
   if (!winner || wantsStamp || quorum.isAgreed) return answerOf(quorum);
   quorum.closeWith(undefined);
@@ -83,7 +85,8 @@ async function relayWrite(request: Request, holders: Holders, stamps: Stamps): P
   const { url, method } = request;
   const { ids, policy } = holders;
   const code = whyNoFanOut(request, policy?.wholeWrites);
-  if (code) throw new Refusal(400, code, "this write goes to several holders, so it must carry the whole value");
+  if (code)
+    throw new Refusal(400, code, "this write goes to several holders, so it must carry the whole value");
   const body = await readBody(request);
   const headers = new Headers(request.headers);
   if (!headers.has(STAMP_HEADER)) {
@@ -102,7 +105,9 @@ function read(holders: Holders, request: () => Request): Promise<Quorum> {
 async function ask(holders: Holders, request: Request, id: string): Promise<Vote> {
   // The shard's own code may throw, which is one holder's failure like any other.
   const response = await holders.send(request, id).catch((error: unknown) => {
-    return (error instanceof Refusal ? error : new Refusal(500, "failed", "the shard failed", { cause: error })).response();
+    return (
+      error instanceof Refusal ? error : new Refusal(500, "failed", "the shard failed", { cause: error })
+    ).response();
   });
   const moved = response.headers.get(MOVED_HEADER);
   const shard = moved === null ? id : movedTo(moved);

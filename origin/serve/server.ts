@@ -41,7 +41,9 @@ export class Server {
     };
     const decideNow = (): Decision => decide(this.#shard, this.#participant, arrival);
     for (;;) {
-      const response = await this.#whenClear(decideNow, (decision) => this.#act(decision, request, route, handler));
+      const response = await this.#whenClear(decideNow, (decision) =>
+        this.#act(decision, request, route, handler),
+      );
       if (response) return response;
     }
   }
@@ -91,20 +93,30 @@ export class Server {
     const onward = { ...route, version: Math.max(route.version, tenure.version) };
     if (decision.kind === "forward")
       return forward(this.#shard, request, { ...onward, stale: decision.isStale }, tenure, decision.to);
-    if (decision.kind === "serve" && !decision.isStale) return this.#serveHere(request, onward, handler, tenure);
+    if (decision.kind === "serve" && !decision.isStale)
+      return this.#serveHere(request, onward, handler, tenure);
     if (request.headers.has(TAKE_HEADER)) throw unavailable("stale_peer", "the key has other holders by now");
 
     const response =
       decision.kind === "relay"
         ? await relay(request, this.#holders(onward, tenure, handler), this.#stamps)
         : await this.#serveHere(request, onward, handler, tenure);
-    if (!response || response.status === 101 || (response.status === 421 && response.headers.has(MOVED_HEADER)))
+    if (
+      !response ||
+      response.status === 101 ||
+      (response.status === 421 && response.headers.has(MOVED_HEADER))
+    )
       return response;
     // With no shard named, the router takes this one answer for a quorum.
     return withMoved(response, movedHeader(tenure.version));
   }
 
-  async #serveHere(request: Request, route: Route, handler: Handler, tenure?: Tenure): Promise<Response | undefined> {
+  async #serveHere(
+    request: Request,
+    route: Route,
+    handler: Handler,
+    tenure?: Tenure,
+  ): Promise<Response | undefined> {
     const shard = this.#shard;
     const { headers } = request;
     const isReading = isRead(request.method);
@@ -117,7 +129,9 @@ export class Server {
     const idsRead = new Set<string>();
     const access = accessFor(shard, visit, { stamps: this.#stamps, given, idsRead });
     const replicates = !isReading && policy?.writes === "primary" && policy.replicas > 1 && tenure;
-    const work = this.#during(visit, () => handler(replicates ? withHolders(shard, request, replicates) : request, access));
+    const work = this.#during(visit, () =>
+      handler(replicates ? withHolders(shard, request, replicates) : request, access),
+    );
     const response = await (isReading && tenure ? this.#unlessMoved(visit, work) : work);
     const purpose = headers.get(QUORUM_HEADER);
     if (!response || purpose === null) return response;
@@ -170,7 +184,9 @@ export class Server {
       ids: tenure.holders,
       policy: shard.state.profile.directory?.policy,
       send: (request, to) =>
-        to === shard.id ? this.serve(request, current, handler) : forward(shard, request, current, tenure, to),
+        to === shard.id
+          ? this.serve(request, current, handler)
+          : forward(shard, request, current, tenure, to),
     };
   }
 }

@@ -6,7 +6,10 @@ const BYTES_PER_RECORD_MAX = 4_096;
 const BYTES_BETWEEN_BREAKS = 2 * 1024 * 1024;
 
 /** Counts the records of some spans. Past `recordsMax` it scales up from the hashes read, over which keys lie evenly. */
-export async function measure(shard: Shard, { spans, recordsMax }: BodyOf<"measure">): Promise<AnswerOf<"measure">> {
+export async function measure(
+  shard: Shard,
+  { spans, recordsMax }: BodyOf<"measure">,
+): Promise<AnswerOf<"measure">> {
   shard.requireService();
   let [records, bytes, breakAt] = [0, 0, BYTES_BETWEEN_BREAKS];
   for await (const page of shard.scopeOf(spans).pages(shard.storage, {})) {

@@ -48,7 +48,9 @@ export class Participant {
 
   /** Whether the key's records must stay. */
   needs(place: Place): boolean {
-    return this.#shard.holds(place) || this.holds(place, true) || Boolean(this.session?.pause.scope.has(place));
+    return (
+      this.#shard.holds(place) || this.holds(place, true) || Boolean(this.session?.pause.scope.has(place))
+    );
   }
 
   endSession(): void {
@@ -61,7 +63,8 @@ export class Participant {
     const shard = this.#shard;
     const { id, state } = shard;
     shard.requireService();
-    if (state.vote) throw conflict("vote_pending", `shard ${id} awaits the decision on batch ${state.vote.id}`);
+    if (state.vote)
+      throw conflict("vote_pending", `shard ${id} awaits the decision on batch ${state.vote.id}`);
     // Also refuses this same batch after a restart, when the changes made meanwhile are forgotten.
     checkNotLate(shard, batch.id);
     for (const { spans, from } of batch.transfers) {

@@ -41,7 +41,8 @@ export class Pause {
 
   /** Waits a moment for slow writes. Gives the age of the slowest that is still running. */
   async awaitSlowWrites(): Promise<number | undefined> {
-    const slow = (): Visit[] => this.#writes().filter((write) => Date.now() - write.startedAt > SLOW_WRITE_MS);
+    const slow = (): Visit[] =>
+      this.#writes().filter((write) => Date.now() - write.startedAt > SLOW_WRITE_MS);
     if (slow().length > 0) {
       this.#waitingSince ??= Date.now();
       const waitedMs = Date.now() - this.#waitingSince;
@@ -84,7 +85,8 @@ export class Pause {
   }
 
   checkAlive(): void {
-    if (this.phase === "ended") throw conflict("batch_ended", `shard ${this.#shard.id} has given up this batch`);
+    if (this.phase === "ended")
+      throw conflict("batch_ended", `shard ${this.#shard.id} has given up this batch`);
   }
 
   #writes(): Visit[] {

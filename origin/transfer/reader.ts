@@ -20,7 +20,8 @@ export async function readerFor(
     if (!witnesses.isConfirmed) throw conflict("unconfirmed", `shard ${id} has just started`);
   }
   const isHeld = spans.every((span) => state.tenures.within(span).every((one) => one?.holders.includes(id)));
-  if (!isHeld && !isLeftover) throw conflict("not_the_holder", `shard ${id} does not hold all that was asked for`);
+  if (!isHeld && !isLeftover)
+    throw conflict("not_the_holder", `shard ${id} does not hold all that was asked for`);
   const mayRead = (place: Place): boolean | undefined =>
     participant.session?.source.sends(caller, place) || state.tenures.of(place)?.holders.includes(caller);
   const scope = shard.scopeOf(spans);

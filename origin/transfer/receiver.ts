@@ -107,7 +107,10 @@ export class Receiver {
       const page = parseMessage(changes, await this.#ask(feed, "changes", stage));
       const records = page.spans.filter(({ id }) => id !== undefined);
       if (records.length > 0) {
-        await this.#take({ source: feed.source, scope: new Scope(records), mode: this.#mode }, stage === "final");
+        await this.#take(
+          { source: feed.source, scope: new Scope(records), mode: this.#mode },
+          stage === "final",
+        );
       }
       noteUnread(feed, page);
       feed.seen = page.seen;
@@ -120,7 +123,11 @@ export class Receiver {
     const { source, unread } = feed;
     feed.unread = new Map();
     if (unread !== "all" && unread.size === 0) return undefined;
-    return { source, scope: unread === "all" ? feed.scope : new Scope([...unread.values()]), mode: this.#mode };
+    return {
+      source,
+      scope: unread === "all" ? feed.scope : new Scope([...unread.values()]),
+      mode: this.#mode,
+    };
   }
 
   async #take(pass: Pass, readsBack: boolean): Promise<void> {
@@ -154,7 +161,9 @@ function firstPasses(batch: Batch, self: string, mode: Mode): Pass[] {
   return (["mirror", "merge"] as const).flatMap((mode) =>
     [...partnersOf(batch, self, "receivers").keys()].flatMap((source) => {
       const concerns = (one: Transfer): boolean =>
-        one.receivers.includes(self) && one.sources.includes(source) && mirrors(one, source) === (mode === "mirror");
+        one.receivers.includes(self) &&
+        one.sources.includes(source) &&
+        mirrors(one, source) === (mode === "mirror");
       return batch.transfers.some(concerns) ? { source, scope: scopeOf(batch, concerns), mode } : [];
     }),
   );

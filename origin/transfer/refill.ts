@@ -23,5 +23,8 @@ export async function refill(shard: Shard, order: BodyOf<"refill">): Promise<Ans
       !state.tenures.of(own)?.holders.some((holder) => earlier.includes(holder)) &&
       (state.profile.mayHaveDeleted === true || own.stamp < (expiredBelow ?? "")),
   };
-  return { next: (await reconcileStep(task, after)).next };
+  const { next } = await reconcileStep(task, after);
+  // Raises the mark, so that an image from before this point is not taken for a full one.
+  if (!next) await state.update();
+  return { next };
 }

@@ -1,5 +1,5 @@
 import type { AnswerOf, BodyOf } from "../../protocol/handoff.ts";
-import { type Place, Scope } from "../scope.ts";
+import type { Place } from "../scope.ts";
 import type { Shard } from "../shard.ts";
 import { positionOf } from "../storage.ts";
 import type { Participant } from "./participant.ts";
@@ -16,14 +16,15 @@ export function isLeftover(shard: Shard, participant: Participant, place: Place)
 export async function sweep(
   shard: Shard,
   participant: Participant,
-  { batch, spans, after }: BodyOf<"sweep">,
+  { batch, after }: BodyOf<"sweep">,
 ): Promise<AnswerOf<"sweep">> {
   if (!shard.directory) return {};
   shard.requireService();
   const isDue = (record: Place): boolean =>
     isLeftover(shard, participant, record) && (shard.state.tenures.of(record)?.batch ?? 0) <= batch;
+  const left = shard.state.tenures.all().filter(({ holders }) => !holders.includes(shard.id));
   let seen = 0;
-  for await (const page of new Scope(spans).pages(shard.storage, { after }, true)) {
+  for await (const page of shard.scopeOf(left).pages(shard.storage, { after }, true)) {
     const due = page.filter(isDue);
     if (due.length > 0) await shard.storage.remove(due.map(positionOf));
     seen += page.length;

@@ -30,12 +30,17 @@ export const EVERYTHING = new Scope([{ start: 0, end: HASH_MAX }]);
 
 export async function audit(shard: Shard, participant: Participant, order: BodyOf<"audit">): Promise<Audit> {
   shard.requireService();
-  if (participant.session || shard.state.vote) throw conflict("in_handoff", `shard ${shard.id} is in a handoff`);
+  if (participant.session || shard.state.vote)
+    throw conflict("in_handoff", `shard ${shard.id} is in a handoff`);
   return order.stage === "strays" ? findStrays(shard, participant, order) : compareWithPeer(shard, order);
 }
 
 /** Says for each stray whether this shard has one as new, after storing those that come with their values. */
-export async function deliver(shard: Shard, server: Server, strays: readonly Stray[]): Promise<AnswerOf<"deliver">> {
+export async function deliver(
+  shard: Shard,
+  server: Server,
+  strays: readonly Stray[],
+): Promise<AnswerOf<"deliver">> {
   shard.requireService();
   const has: boolean[] = [];
   for (const { value, ...stray } of strays) {
@@ -52,9 +57,17 @@ export async function deliver(shard: Shard, server: Server, strays: readonly Str
   return { has };
 }
 
-export async function discard(shard: Shard, participant: Participant, { positions }: BodyOf<"discard">): Promise<void> {
+export async function discard(
+  shard: Shard,
+  participant: Participant,
+  { positions }: BodyOf<"discard">,
+): Promise<void> {
   shard.requireService();
-  await shard.storage.remove(positions.filter((position) => shard.state.tenures.of(position) === undefined && !participant.needs(position)));
+  await shard.storage.remove(
+    positions.filter(
+      (position) => shard.state.tenures.of(position) === undefined && !participant.needs(position),
+    ),
+  );
 }
 
 async function findStrays(shard: Shard, participant: Participant, order: BodyOf<"audit">): Promise<Audit> {
@@ -68,9 +81,14 @@ async function findStrays(shard: Shard, participant: Participant, order: BodyOf<
       if (!shard.holds(record)) {
         const { key, id, stamp, value } = record;
         findings.push({ problem: "misplaced", key, id });
-        if (order.repair && isLeftover(shard, participant, record)) await shard.storage.remove([positionOf(record)]);
+        if (order.repair && isLeftover(shard, participant, record))
+          await shard.storage.remove([positionOf(record)]);
         else if (order.repair) {
-          strays.push({ ...positionOf(record), stamp, value: order.withValues ? value && base64.encode(value) : undefined });
+          strays.push({
+            ...positionOf(record),
+            stamp,
+            value: order.withValues ? value && base64.encode(value) : undefined,
+          });
           bytes += sizeOf(record);
         }
       }

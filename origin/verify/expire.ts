@@ -13,7 +13,8 @@ export async function expire(shard: Shard, { below, after }: BodyOf<"expire">): 
     throw conflict("floor_too_low", `shard ${shard.id} still takes writes from before ${below}`);
   if ((state.profile.expiredBelow ?? "") < below) await state.update({ profile: { expiredBelow: below } });
 
-  const isExpired = (record: StoredRecord | undefined): boolean => record?.value === null && record.stamp < below;
+  const isExpired = (record: StoredRecord | undefined): boolean =>
+    record?.value === null && record.stamp < below;
   const due: Position[] = [];
   let [seen, next] = [0, undefined as Position | undefined];
   for await (const page of EVERYTHING.pages(storage, { after })) {

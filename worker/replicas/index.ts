@@ -7,7 +7,7 @@ import { holdersOf } from "../../ring/table.ts";
 import type { Outcome } from "../attempt.ts";
 import type { Exchange } from "../exchange.ts";
 import type { Ring } from "../ring.ts";
-import { readFrom } from "./read.ts";
+import { readFromAny, readFromMajority } from "./read.ts";
 import { writeTo } from "./write.ts";
 
 /** Sends the request to several holders if the ring asks for that. Otherwise it is left for the owner. */
@@ -22,19 +22,18 @@ export function sendToHolders(exchange: Exchange): Promise<Outcome> | undefined 
     if (!isRead && holders.length > 1) exchange.forwarded.set(HOLDERS_HEADER, listOf(ring, holders.slice(1)));
     return undefined;
   }
+  const start = Math.floor(exchange.isolate.platform.random() * holders.length);
+  const rotated = [...holders.slice(start), ...holders.slice(0, start)];
   if (!isRead)
-    return writeTo(exchange, holders, policy === "all" ? holders.length : majorityOf(holders.length));
+    return writeTo(exchange, rotated, policy === "all" ? holders.length : majorityOf(holders.length));
   // A WebSocket has one other end, and the body of a read can be sent just once.
   if (exchange.upload || exchange.headers.has("upgrade")) return undefined;
 
-  const start = Math.floor(exchange.isolate.platform.random() * holders.length);
-  const rotated = [...holders.slice(start), ...holders.slice(0, start)];
-  if (policy === "majority") return readFrom(exchange, rotated, majorityOf(holders.length), holders.length);
-  if (ring.rules.mode === "store") return readFrom(exchange, rotated, 1, holders.length);
-  return readFrom(
+  if (policy === "majority") return readFromMajority(exchange, rotated, majorityOf(holders.length));
+  if (ring.rules.mode === "store") return readFromAny(exchange, rotated, holders.length);
+  return readFromAny(
     exchange,
     thenAnyShard(exchange, rotated),
-    1,
     Math.max(holders.length, ring.rules.retry.attempts),
   );
 }

@@ -1,22 +1,64 @@
-import { STAMP_HEADER } from "../../protocol/names.ts";
-import type { Answer, Outcome } from "../attempt.ts";
+import { isSettled, QUORUM_HEADER, Quorum } from "../../protocol/quorum.ts";
+import { type Answer, discard, type Outcome } from "../attempt.ts";
+import type { Payload } from "../body/pipe.ts";
 import { deliver } from "../deliver.ts";
 import type { Exchange } from "../exchange.ts";
 import { healthyFirst } from "../failover.ts";
 import { waitAtMost } from "../platform.ts";
-import { isAbsent, Tally } from "./tally.ts";
 
-/** Asks `needed` shards in `order`, one more for each that fails, and one more when they are slow. */
-export async function readFrom(
+const NO_QUORUM: Outcome = { code: "no_read_quorum", neverArrived: false };
+/** The newest holder may fail, or hand the key over, between the two rounds. */
+const SETTLE_TRIES = 2;
+
+interface Asking {
+  readonly order: Iterable<number>;
+  readonly needed: number;
+  readonly callsMax: number;
+  readonly instead?: Payload["instead"];
+}
+
+export async function readFromAny(
   exchange: Exchange,
   order: Iterable<number>,
-  needed: number,
   callsMax: number,
 ): Promise<Outcome> {
+  const { quorum, last } = await ask(exchange, { order, needed: 1, callsMax });
+  return quorum.closeWith(quorum.winner ?? quorum.refusal ?? quorum.lastOther ?? last);
+}
+
+/** Where the holders disagree, the kit at the newest gives a majority that record before it answers. */
+export async function readFromMajority(
+  exchange: Exchange,
+  holders: readonly number[],
+  needed: number,
+): Promise<Outcome> {
+  const { rules } = exchange.ring;
+  const settles = rules.handoff === "auto" && rules.writes !== "primary";
+  for (let tries = 0; tries < SETTLE_TRIES; tries++) {
+    const { quorum, askedFor } = await ask(exchange, { order: holders, needed, callsMax: holders.length });
+    const { winner } = quorum;
+    const newest = winner && settles && !quorum.isAgreed ? askedFor.get(winner) : undefined;
+    if (!winner || newest === undefined) return quorum.closeWith(winner ?? quorum.refusal ?? NO_QUORUM);
+    quorum.closeWith(undefined);
+    exchange.forwarded.set(QUORUM_HEADER, "settle");
+    const settled = await deliver(exchange, newest);
+    exchange.forwarded.delete(QUORUM_HEADER);
+    if (settled.response && isSettled(settled, winner)) return settled;
+    discard(settled.response);
+  }
+  return NO_QUORUM;
+}
+
+/** Asks `needed` shards in `order`, one more for each that fails, and one more when they are slow. */
+export async function ask(
+  exchange: Exchange,
+  { order, needed, callsMax, instead }: Asking,
+): Promise<{ quorum: Quorum<Answer>; last: Outcome; askedFor: ReadonlyMap<Answer, number> }> {
   const { platform } = exchange.isolate;
   const { hedgeDelay } = exchange.memory;
   const shards = healthyFirst(exchange, order);
-  const tally = new Tally(needed, tellsWhatIsHeld);
+  const quorum = new Quorum<Answer>("GET", needed);
+  const askedFor = new Map<Answer, number>();
   const pending = new Set<Promise<void>>();
   let last: Outcome = { code: "no_shard", neverArrived: true };
   let calls = 0;
@@ -26,44 +68,25 @@ export async function readFrom(
     const index = calls++ < callsMax ? shards.next().value : undefined;
     if (index === undefined) return false;
     const startedAt = platform.now();
-    const call = deliver(exchange, index).then((outcome) => {
+    const call = deliver(exchange, index, { instead }).then((outcome) => {
       pending.delete(call);
-      if (outcome.response) hedgeDelay.observe(platform.now() - startedAt);
       last = outcome;
-      tally.add(outcome);
+      if (!outcome.response) return;
+      hedgeDelay.observe(platform.now() - startedAt);
+      askedFor.set(outcome, index);
+      quorum.add(outcome);
     });
     pending.add(call);
     return true;
   }
 
-  while (tally.missing > 0 && !tally.refusal) {
-    if (pending.size < tally.missing + hedges && askNext()) continue;
+  while (quorum.missing > 0 && !quorum.refusal) {
+    if (pending.size < quorum.missing + hedges && askNext()) continue;
     if (pending.size === 0) break;
     const pendingBefore = pending.size;
     const next = Promise.race(pending);
     await (hedges === 0 ? waitAtMost(platform, hedgeDelay.ms, next) : next);
     if (pending.size === pendingBefore) hedges++;
   }
-
-  if (tally.missing <= 0) return tally.closeWith(tally.accepted.reduce(newer));
-  const failure: Outcome =
-    needed > 1 ? { code: "no_read_quorum", neverArrived: false } : (tally.lastOther ?? last);
-  return tally.closeWith(tally.refusal ?? failure);
-}
-
-/** A delete counts as an answer, and so does never having had the key. */
-function tellsWhatIsHeld(response: Response): boolean {
-  return (
-    response.status < 400 ||
-    isAbsent(response) ||
-    (response.status < 500 && response.headers.has(STAMP_HEADER))
-  );
-}
-
-function newer(left: Answer, right: Answer): Answer {
-  const [leftStamp, rightStamp] = [left, right].map(
-    ({ response }) => response.headers.get(STAMP_HEADER) ?? "",
-  );
-  if (leftStamp === rightStamp) return isAbsent(left.response) ? right : left;
-  return leftStamp! > rightStamp! ? left : right;
+  return { quorum, last, askedFor };
 }

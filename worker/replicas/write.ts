@@ -1,9 +1,10 @@
 import { STAMP_HEADER } from "../../protocol/names.ts";
-import type { Outcome } from "../attempt.ts";
+import { majorityOf, QUORUM_HEADER, Quorum, stampOf, whyNoFanOut } from "../../protocol/quorum.ts";
+import type { Answer, Outcome } from "../attempt.ts";
 import { BACKLOG_BYTES_MAX, FanOut } from "../body/fan-out.ts";
 import { deliver } from "../deliver.ts";
 import type { Exchange } from "../exchange.ts";
-import { isAbsent, Tally } from "./tally.ts";
+import { ask } from "./read.ts";
 
 type Calls = Map<Promise<void>, AbortController>;
 
@@ -14,23 +15,25 @@ export async function writeTo(
   needed: number,
 ): Promise<Outcome> {
   const { ring, upload, isolate } = exchange;
+  const code = whyNoFanOut(exchange, ring.rules.wholeWrites);
+  if (code) return { code, neverArrived: true };
   const shards = holders.filter((index) => !ring.isDown(index));
   if (shards.length < needed) return { code: "no_shard", neverArrived: true };
 
   const body = await exchange.bodyUpTo(ring.rules.retry.bodyBytes);
+  const streams = upload && !body;
+  if (streams && (upload.problem || !upload.claim(BACKLOG_BYTES_MAX)))
+    return { code: upload.problem ?? "router_busy", neverArrived: true };
+  const held = ring.rules.mode === "store" ? await highestStamp(exchange, holders) : "";
+  if (typeof held !== "string") return held;
   let fanOut: FanOut | undefined;
-  if (upload && !body) {
-    if (upload.problem || !upload.claim(BACKLOG_BYTES_MAX))
-      return { code: upload.problem ?? "router_busy", neverArrived: true };
+  if (streams) {
     fanOut = new FanOut(shards.length, upload.declaredBytes);
     exchange.context.waitUntil(fanOut.copy(upload.chunks(), needed, isolate.platform));
   }
 
-  exchange.forwarded.set(STAMP_HEADER, isolate.stamps.next());
-  const tally = new Tally(
-    needed,
-    (response) => response.status < 400 || (exchange.method === "DELETE" && isAbsent(response)),
-  );
+  exchange.forwarded.set(STAMP_HEADER, isolate.stamps.next(held));
+  const quorum = new Quorum<Answer>(exchange.method, needed);
   const pending: Calls = new Map();
   for (const [place, index] of shards.entries()) {
     const branch = fanOut?.branches[place];
@@ -38,18 +41,33 @@ export async function writeTo(
     const call = deliver(exchange, index, payload).then((outcome) => {
       if (!outcome.response || outcome.response.status >= 400) branch?.leave();
       pending.delete(call);
-      tally.add(outcome);
+      if (outcome.response) quorum.add(outcome);
     });
     pending.set(call, payload.aborter);
   }
 
   // A refusal must wait for every holder, since one that is yet to answer may have applied the write.
-  while (tally.missing > 0 && pending.size > 0) await Promise.race(pending.keys());
-  if (tally.missing > 0)
-    return tally.closeWith(tally.refusal ?? { code: "no_write_quorum", neverArrived: false });
-  finishInBackground(exchange, pending, fanOut ? BACKLOG_BYTES_MAX : (body?.length ?? 0));
-  const { accepted } = tally;
-  return tally.closeWith(accepted.find(({ response }) => !isAbsent(response)) ?? accepted[0]!);
+  while (quorum.missing > 0 && pending.size > 0) await Promise.race(pending.keys());
+  const { winner } = quorum;
+  if (winner) finishInBackground(exchange, pending, fanOut ? BACKLOG_BYTES_MAX : (body?.length ?? 0));
+  return quorum.closeWith(winner ?? quorum.refusal ?? { code: "no_write_quorum", neverArrived: false });
+}
+
+/** Some holder in any majority has the last acknowledged write, so a stamp above theirs outranks it on any clock. */
+async function highestStamp(exchange: Exchange, holders: readonly number[]): Promise<string | Outcome> {
+  // Not HEAD, which a shard may not have, or may take for a write.
+  const instead = { method: "GET", headers: { [QUORUM_HEADER]: "stamp" } };
+  const { length } = holders;
+  const { quorum } = await ask(exchange, {
+    order: holders,
+    needed: majorityOf(length),
+    callsMax: length,
+    instead,
+  });
+  const { winner } = quorum;
+  return quorum.closeWith(
+    winner ? stampOf(winner) : (quorum.refusal ?? { code: "no_write_quorum", neverArrived: true }),
+  );
 }
 
 /** A holder that hangs must not fill the isolate with bodies. What it misses is left for repair. */

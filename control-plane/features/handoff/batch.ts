@@ -1,177 +1,243 @@
-// One batch, from its start to its decision. It lives in memory: if that is lost, the stored fallback aborts it.
+// One batch, from its start to its decision. It lives in memory: if that is lost, its stored abort stands.
+import { Refused } from "../../../protocol/call.ts";
 import type { Batch } from "../../../protocol/handoff.ts";
-import type { Shard } from "../../../ring/spec.ts";
-import { announce } from "./decisions.ts";
-import { CALLS_PER_RUN, type Desk, policyOf } from "./desk.ts";
-import { markBehind } from "./enrolment.ts";
-import { makeLive } from "./make-live.ts";
-import { type Plan, wantedPinChanges } from "./planner.ts";
-import type { Decision } from "./state.ts";
+import { advance, complete, requireStaged } from "../../core/change/pending.ts";
+import { messageOf } from "../../core/problem.ts";
+import { pendingLayout } from "../../core/state/ring-state.ts";
+import { announce, attempt } from "./chores.ts";
+import { type Allowance, AUTHOR, type Context } from "./context.ts";
+import { keyMovesOf } from "./moves.ts";
+import type { Plan } from "./planner.ts";
+import type { Roles } from "./roles.ts";
+import { policyOf, Superseded } from "./roster.ts";
+import { type Decision, failedAgain, type Member } from "./state.ts";
 
 /** A shard that is a Durable Object forgets the batch after ten idle seconds. */
 const REMIND_MS = 4_000;
+const PAUSE_PER_VOTER_MS = 100;
+const RETRY_MS_MAX = 30_000;
 
-/** "later" waits for the alarm's next run. */
-type BatchStatus = "going" | "later" | "committed" | "aborted";
+/** In each phase, `waiting` are the shards that have yet to do their part in it. */
+type Phase =
+  | { readonly name: "begin"; readonly waiting: readonly string[]; readonly uncopied: readonly string[] }
+  | { readonly name: "copy"; readonly waiting: readonly string[] }
+  /** Receivers take the last changes first. One that is also a source can vote only in the next phase. */
+  | { readonly name: "finish"; readonly waiting: readonly string[]; readonly unvoted: readonly string[] }
+  | { readonly name: "vote"; readonly waiting: readonly string[] }
+  | { readonly name: "committed" }
+  | { readonly name: "aborted"; readonly failedIn?: Phase["name"] };
+
+type OpenPhase = Extract<Phase, { waiting: unknown }>;
 
 export class BatchRun {
   readonly plan: Plan;
-  /** Why it was aborted, if a shard failed. */
-  error: string | undefined;
-  private readonly desk: Desk;
-  private readonly batch: Batch;
-  private readonly voters: readonly Shard[];
-  private readonly receivers: readonly string[];
-  private readonly basis: string;
-  private unbegun: readonly Shard[];
-  private uncopied: readonly Shard[];
-  /** Receivers come first. One that is also a source votes in its second turn, when the others have its changes. */
-  private unprepared: readonly Shard[];
-  private unvoted: readonly Shard[];
-  private begunAt: number;
-  private isPausing = false;
+  readonly voters: readonly string[];
+  phase: Phase;
+  /** What the copy waits for, if a shard has said. */
+  waitsFor: { readonly shard: string; readonly what: string } | undefined;
+  readonly #context: Context;
+  readonly #batch: Batch;
+  readonly #receivers: readonly string[];
+  readonly #basis: string;
+  #begunAt = 0;
 
-  constructor(desk: Desk, plan: Plan) {
-    this.desk = desk;
+  constructor(context: Context, plan: Plan, pauseMs: number) {
+    const { roster } = context;
+    this.#context = context;
     this.plan = plan;
-    this.batch = { ...plan.batch, id: desk.nextSequence() };
-    this.voters = this.shards((roles) => roles.voters);
-    this.uncopied = this.shards((roles) => roles.receivers);
-    this.receivers = this.uncopied.map(({ id }) => id);
-    [this.unbegun, this.unprepared, this.unvoted] = [this.voters, this.uncopied, this.voters];
-    this.basis = this.currentBasis();
-    this.begunAt = desk.plane.now();
-    desk.state.fallback = this.decision(undefined);
-    desk.save();
+    this.voters = this.#ids((roles) => roles.voters);
+    this.#receivers = this.#ids((roles) => roles.receivers);
+    const id = roster.nextSequence();
+    this.#batch = { ...plan.batch, id, pauseMs: pauseMs + PAUSE_PER_VOTER_MS * this.voters.length };
+    this.phase = { name: "begin", waiting: this.voters, uncopied: this.#receivers };
+    this.#basis = this.#currentBasis();
+    roster.state.open = [...roster.state.open, this.#decision()];
+    for (const receiver of this.#receivers) roster.member(receiver).leftovers = "copied";
+    roster.save();
   }
 
-  /** Requests are being held, so nothing else may come first. */
-  get isUrgent(): boolean {
-    return this.isPausing;
+  /** What the next step needs. The pause is one step, so that it never waits for another run of the alarm. */
+  get calls(): number {
+    const { phase, voters } = this;
+    if (!("waiting" in phase)) return 0;
+    if (phase.name === "finish") return phase.waiting.length + phase.unvoted.length + voters.length;
+    return phase.waiting.length + (phase.name === "vote" ? voters.length : 0);
   }
 
   concerns(id: string): boolean {
     return this.plan.roles.some(({ from, to }) => from.includes(id) || to.includes(id));
   }
 
-  /** Makes one round of calls. */
-  async step(): Promise<BatchStatus> {
-    const { desk } = this;
-    if (!this.isWanted()) return this.decide(false);
-    if (this.unvoted.length === 0) return this.decide(true);
-    if (!this.isPausing && this.unbegun.length === 0 && desk.plane.now() > this.begunAt + REMIND_MS) {
-      this.unbegun = this.voters;
-    }
-    let failed: Shard[];
-    if (this.unbegun.length > 0) failed = await this.begin();
-    else if (this.uncopied.length > 0) failed = await this.copy();
-    else {
-      // The pause should not have to span two runs of the alarm, which may be late.
-      const needed = Math.min(CALLS_PER_RUN, this.receivers.length + 2 * this.voters.length);
-      if (!this.isPausing && desk.calls < needed) return "later";
-      this.isPausing = true;
-      failed = await this.prepare();
-    }
-    if (failed.length === 0) return this.unvoted.length === 0 ? this.step() : "going";
-    this.error = `shard ${failed[0]!.id}: ${desk.troubles.get(failed[0]!.id)?.error}`;
-    return this.decide(false);
-  }
-
-  private async begin(): Promise<Shard[]> {
-    const { desk, batch } = this;
-    const wave = this.unbegun.slice(0, desk.calls);
-    this.unbegun = this.unbegun.slice(wave.length);
-    const failed = await desk.withEach(wave, async (shard) => {
-      const transfers = batch.transfers.filter((_, index) =>
-        this.plan.roles[index]!.voters.includes(shard.id),
+  async step(allowance: Allowance): Promise<void> {
+    let { calls } = allowance;
+    while ("waiting" in this.phase) {
+      const { phase } = this;
+      if (!this.#isWanted()) return this.#decide({ name: "aborted" }, { ...allowance, calls });
+      if (phase.name === "vote" && phase.waiting.length === 0)
+        return this.#decide({ name: "committed" }, { ...allowance, calls });
+      const wave = phase.waiting.slice(0, calls);
+      if (wave.length === 0 && phase.waiting.length > 0) return;
+      calls -= wave.length;
+      const done = await Promise.all(wave.map((id) => allowance.connect(() => this.#ask(phase, id))));
+      if (done.includes("failed"))
+        return this.#decide({ name: "aborted", failedIn: phase.name }, { ...allowance, calls });
+      this.phase = this.#after(
+        phase,
+        wave,
+        wave.filter((_, i) => done[i] === "done"),
       );
-      const ids = [
-        ...transfers.flatMap(({ from, to }) => [...from, ...to]),
-        ...batch.pins.map(({ holder }) => holder),
-      ];
-      await desk.call(shard, "begin", {
-        batch: { ...batch, transfers },
-        peers: await desk.peersFor(shard.id, ids),
-      });
-    });
-    this.begunAt = desk.plane.now();
-    return failed;
+      if (phase.name === "begin" || phase.name === "copy") return;
+    }
   }
 
-  private copy(): Promise<Shard[]> {
-    const { desk } = this;
-    return desk.withEach(this.uncopied.slice(0, desk.calls), async (shard) => {
-      const { done, bytes } = await desk.call(shard, "copy", { batch: this.batch.id });
-      if (desk.state.progress) desk.state.progress.bytes += bytes;
-      if (done) this.uncopied = this.uncopied.filter((other) => other !== shard);
+  #after(phase: OpenPhase, asked: readonly string[], done: readonly string[]): Phase {
+    const now = this.#context.roster.now();
+    const without = (ids: readonly string[], some: readonly string[]): string[] =>
+      ids.filter((id) => !some.includes(id));
+    const waiting = without(phase.waiting, phase.name === "finish" ? asked : done);
+    const pause = { name: "finish", waiting: this.#receivers, unvoted: this.voters } as const;
+    switch (phase.name) {
+      case "begin":
+        this.#begunAt = now;
+        if (waiting.length > 0) return { ...phase, waiting };
+        return phase.uncopied.length > 0 ? { name: "copy", waiting: phase.uncopied } : pause;
+      case "copy":
+        if (waiting.length === 0) return pause;
+        if (now < this.#begunAt + REMIND_MS) return { ...phase, waiting };
+        return { name: "begin", waiting: this.voters, uncopied: waiting };
+      case "finish": {
+        const unvoted = without(phase.unvoted, done);
+        return waiting.length > 0 ? { ...phase, waiting, unvoted } : { name: "vote", waiting: unvoted };
+      }
+      case "vote":
+        return { ...phase, waiting };
+    }
+  }
+
+  async #ask({ name }: OpenPhase, id: string): Promise<"done" | "more" | "failed"> {
+    const { roster, line } = this.#context;
+    const member = roster.member(id);
+    const { id: batch, pauseMs } = this.#batch;
+    try {
+      if (name === "begin") return await this.#begin(member).then(() => "done");
+      if (name === "copy") {
+        const { done, records, bytes, waitsFor } = await line.call(member, "copy", { batch });
+        const { moved } = roster.state;
+        if (moved) Object.assign(moved, { records: moved.records + records, bytes: moved.bytes + bytes });
+        this.waitsFor = waitsFor === undefined ? undefined : { shard: id, what: waitsFor };
+        return done ? "done" : "more";
+      }
+      const { voted } = await line.call(member, "prepare", { batch }, 2 * pauseMs);
+      if (!voted && name === "vote") throw new Error("a receiver did not take its last changes");
+      return voted ? "done" : "more";
+    } catch (error) {
+      if (error instanceof Superseded) throw error;
+      const isAtOdds = error instanceof Refused && ["ownership_differs", "vote_pending"].includes(error.code);
+      if (isAtOdds) roster.state.needsSurvey = true;
+      member.setback = failedAgain(member.setback, messageOf(error), roster.now(), RETRY_MS_MAX);
+      return "failed";
+    }
+  }
+
+  async #begin(member: Member): Promise<void> {
+    const { line } = this.#context;
+    const batch = this.#batch;
+    const transfers = batch.transfers.filter((_, i) =>
+      this.plan.roles[i]?.voters.includes(member.address.id),
+    );
+    const ids = [
+      ...transfers.flatMap(({ from, to }) => [...from, ...to]),
+      ...batch.pins.map(({ holder }) => holder),
+    ];
+    await line.call(member, "begin", {
+      batch: { ...batch, transfers },
+      peers: await line.peersFor(member, ids),
     });
   }
 
-  private prepare(): Promise<Shard[]> {
-    const { desk } = this;
-    const isFirstTurn = this.unprepared.length > 0;
-    const wave = (isFirstTurn ? this.unprepared : this.unvoted).slice(0, desk.calls);
-    this.unprepared = this.unprepared.slice(wave.length);
-    return desk.withEach(wave, async (shard) => {
-      const { voted } = await desk.call(shard, "prepare", { batch: this.batch.id });
-      if (voted) this.unvoted = this.unvoted.filter((other) => other !== shard);
-      else if (!isFirstTurn) throw new Error("a receiver did not take its last changes");
-    });
-  }
-
-  private async decide(commits: boolean): Promise<BatchStatus> {
-    const { desk, plan } = this;
-    const { state } = desk;
-    const absent = this.shards((roles) => roles.absent);
+  async #decide(outcome: Exclude<Phase, OpenPhase>, { calls, connect }: Allowance): Promise<void> {
+    const { plane, roster } = this.#context;
+    const { state } = roster;
     // The decision exists once this is stored, and the new table is stored with it or not at all.
-    const decision = desk.plane.transaction(() => {
-      const decision = commits ? this.decision(makeLive(desk, plan)) : state.fallback!;
-      for (const shard of commits ? absent : []) markBehind(desk, shard);
-      state.decisions.push(decision);
-      state.fallback = undefined;
-      desk.save();
+    const decision = plane.transaction(() => {
+      const decision = this.#decision(outcome.name === "committed" ? this.#makeLive() : undefined);
+      state.open = state.open.filter(({ batch }) => batch !== decision.batch);
+      state.decisions = [...state.decisions, decision];
+      roster.save();
       return decision;
     });
-    await announce(desk, decision, () => true);
-    return commits ? "committed" : "aborted";
+    const told = this.voters.map((id) => roster.member(id)).filter(({ contact }) => contact?.isVetted);
+    const isReceiver = ({ address }: Member): boolean => this.#receivers.includes(address.id);
+    const waves = [told.filter(isReceiver), told.filter((member) => !isReceiver(member))];
+    for (const wave of told.length <= calls ? waves : []) {
+      await Promise.all(
+        wave.map((member) =>
+          connect(() => attempt(this.#context, member, () => announce(this.#context, member, decision))),
+        ),
+      );
+    }
+    this.phase = outcome;
   }
 
-  private decision(version: number | undefined): Decision {
-    const { voters, receivers, batch, desk } = this;
-    const commit = version === undefined ? undefined : { version, policy: policyOf(desk.ring.layout.spec) };
-    const sweeps = voters.map((shard) => {
-      const spare = batch.transfers.filter(({ from, to }) => {
-        const [kept, dropped] = commit ? [to, from] : [from, to];
-        return dropped.includes(shard.id) && !kept.includes(shard.id);
-      });
-      return { shard, spans: spare.flatMap(({ spans }) => spans) };
-    });
+  /** Returns the version that it makes. */
+  #makeLive(): number {
+    const { roster, changes } = this.#context;
+    const { ring } = roster;
+    const { transfers } = this.#batch;
+    for (const id of this.voters) {
+      const member = roster.member(id);
+      const hasLeft = transfers.some(({ from, to }) => from.includes(id) && !to.includes(id));
+      member.setback = undefined;
+      if (hasLeft) member.leftovers ??= "handed over";
+    }
+    for (const id of this.#ids((roles) => roles.absent)) {
+      const member = roster.member(id);
+      // Also one that is behind already, since an enrolment on its way to it is now out of date.
+      if (["current", "unsurveyed", "behind"].includes(member.stage.name)) member.stage = { name: "behind" };
+    }
+    if (this.plan.effect === "all") return changes.make(complete(ring, requireStaged(ring)), AUTHOR);
+    const spans = transfers.flatMap(({ spans, to }) => spans.map((span) => ({ ...span, to: [...to] })));
+    const part =
+      this.plan.effect === "pins" ? { keys: spans.flatMap(({ key }) => key ?? []) } : { ranges: spans };
+    return changes.make(advance(ring, part), AUTHOR);
+  }
+
+  #decision(version?: number): Decision {
+    const { id: batch, transfers } = this.#batch;
+    const abort = { batch, receivers: this.#receivers, unacknowledged: this.voters, handedOver: [] };
+    if (version === undefined) return abort;
+    const handedOver = transfers.flatMap(({ spans, sources: [shard], to: [to, ...others] }) =>
+      shard !== undefined && to !== undefined && shard !== to && others.length === 0
+        ? { shard, to, spans }
+        : [],
+    );
     return {
-      batch: batch.id,
-      commit,
-      receivers,
-      unacknowledged: [...voters],
-      sweeps: sweeps.filter(({ spans }) => spans.length > 0),
+      ...abort,
+      commit: { version, policy: policyOf(this.#context.roster.ring.layout.spec) },
+      handedOver,
     };
   }
 
-  /** The operator may have aborted the change, or altered the rules that the batch was planned by. */
-  private isWanted(): boolean {
-    const wanted = this.plan.pinChanges.length > 0 ? wantedPinChanges(this.desk.ring) : undefined;
-    return (
-      this.basis === this.currentBasis() &&
-      this.plan.pinChanges.every(({ key, pin }) => wanted?.get(key) === pin)
-    );
+  /** The operator may have aborted the change or altered its rules, and a voter may have come back with another disk. */
+  #isWanted(): boolean {
+    const { roster } = this.#context;
+    return !roster.state.needsSurvey && this.#basis === this.#currentBasis();
   }
 
-  private currentBasis(): string {
-    const { layout, staged } = this.desk.ring;
-    const isHere = this.voters.map(({ id }) => this.desk.members.has(id));
-    const stagedAt = this.plan.effect === "pins" ? 0 : staged?.version;
-    return JSON.stringify([layout.spec.handoff, policyOf(layout.spec), stagedAt, isHere]);
+  #currentBasis(): string {
+    const { roster } = this.#context;
+    const { ring } = roster;
+    const { writes, replicas, handoff } = ring.layout.spec;
+    const voters = this.voters.map((id) => {
+      const { stage, instance, leftAt, address } = roster.member(id);
+      return [stage.name, instance, leftAt, address];
+    });
+    const keys = this.plan.batch.transfers.flatMap(({ spans }) => spans.flatMap(({ key }) => key ?? []));
+    const wanted = keys.map((key) => keyMovesOf(ring).get(key)?.to);
+    return JSON.stringify([handoff, writes, replicas, pendingLayout(ring)?.version, voters, wanted]);
   }
 
-  private shards(role: (roles: Plan["roles"][number]) => readonly string[]): Shard[] {
-    return [...new Set(this.plan.roles.flatMap(role))].flatMap((id) => this.desk.members.get(id) ?? []);
+  #ids(role: (roles: Roles) => readonly string[]): string[] {
+    return [...new Set(this.plan.roles.flatMap(role))];
   }
 }

@@ -1,214 +1,309 @@
-// Decides, for one ring, what to do next and when.
-import type { Shard } from "../../../ring/spec.ts";
-import { hasAutoHandoff, type RingState } from "../../core/state/ring-state.ts";
+// Carries out one ring's actions, and keeps what they have under way.
+import { HASH_SPACE } from "../../../ring/build/moves.ts";
+import { complete, slotsLeft } from "../../core/change/pending.ts";
+import { messageOf } from "../../core/problem.ts";
+import {
+  type PendingAddress,
+  pendingAddresses,
+  pendingLayout,
+  type RingState,
+} from "../../core/state/ring-state.ts";
 import { BatchRun } from "./batch.ts";
-import { owing, settle } from "./decisions.ts";
-import { CALLS_PER_RUN, type Desk, without } from "./desk.ts";
-import { greet, markBehind, review, toGreet } from "./enrolment.ts";
-import { endHandoff } from "./make-live.ts";
-import { hasArrived, type Plan, planBatch } from "./planner.ts";
-import { trackProgress } from "./progress.ts";
+import { announce, attempt, enrol, halt, meet, restartSweep, sweep } from "./chores.ts";
+import { type Allowance, AUTHOR, type Context } from "./context.ts";
+import { EXPIRY_CALLS, expireSome } from "./expiry.ts";
+import { greet } from "./greeting.ts";
+import { mend } from "./mending.ts";
+import { hasArrived } from "./moves.ts";
+import { type Action, type Activity, agenda, type Chore, nextAction } from "./next-action.ts";
+import { type Plan, planBatch } from "./planner.ts";
+import { Relocation } from "./relocation.ts";
+import { Superseded } from "./roster.ts";
+import { failedAgain, type Member, owedTo } from "./state.ts";
 import { Survey } from "./survey.ts";
 
-const RETRY_MS_MIN = 100;
-const RETRY_MS_MAX = 30_000;
-/** How often to look whether a shard that a change waits for has been dead long enough to do without. */
+const BATCHES_AT_ONCE = 3;
+/** A batch's share of the hashes doubles after each that commits, and shrinks when a pause fails. */
+const BATCH_HASHES = { least: HASH_SPACE / 4_096, first: HASH_SPACE / 32, most: HASH_SPACE / 8 };
+/** A pause that has failed is given longer, so that slow writes or a busy key get through in the end. */
+const PAUSE_MS = { first: 3_000, most: 96_000 };
+/** Shorter silences are waited out. */
+const AWAY_AFTER_MS = 1_000;
+/** How often to look again at a change that waits for a shard. */
 const WAITING_MS = 1_000;
-/** How long the end of a handoff waits for a shard that has yet to hear the last decision or to clean up. */
-const STRAGGLER_MS = 10_000;
-/** How long a shard that has left the ring is owed anything. */
-const DEPARTED_MS = 7 * 24 * 3_600_000;
+/** How long the end of a handoff waits for old copies to be deleted. Larger ones go in the background. */
+const SWEEP_GRACE_MS = 100;
+const RELOCATION_RETRY_MS_MAX = 5_000;
 
 export class Driver {
-  readonly desk: Desk;
-  /** Why the last batch was aborted. */
-  error: string | undefined;
-  private batch: BatchRun | undefined;
-  private survey: Survey | undefined;
-  private reviewed: RingState | undefined;
-  private isUnsaved = false;
-  private planAt = 0;
-  private failures = 0;
-  private firstHash = 0;
-  private wasCrowded = false;
+  readonly context: Context;
+  /** The shards that the pending changes were last found to wait for. */
+  awaited: ReadonlySet<string> = new Set();
+  batches: readonly BatchRun[] = [];
+  readonly #running = new Set<BatchRun | Member | Action["kind"]>();
+  readonly #relocations = new Map<string, Relocation>();
+  #survey: Survey | undefined;
+  #planned: RingState | undefined;
+  #planAt = 0;
+  #firstHash = 0;
+  #hashesMax = BATCH_HASHES.first;
+  #pauseMs = PAUSE_MS.first;
+  #arrivedAt: number | undefined;
+  #due: { readonly ring: RingState; readonly at: number } | undefined;
 
-  constructor(desk: Desk) {
-    this.desk = desk;
-    const { state } = desk;
-    if (state.fallback) state.decisions.push(state.fallback);
-    state.fallback = undefined;
+  constructor(context: Context) {
+    this.context = context;
   }
 
-  get isUrgent(): boolean {
-    return this.batch?.isUrgent === true;
+  /** Whether a shard that is not in trouble has still to be told something, or to clean up. */
+  get isUnsettled(): boolean {
+    const activity = { ...this.#activity(), running: new Set<never>() };
+    return [...agenda(this.context.roster, activity)].some(
+      ([action]) =>
+        action.kind === "batch" ||
+        action.kind === "survey" ||
+        (action.kind === "chore" && isWell(action.member)),
+    );
   }
 
-  /** Whether a shard that is not known to be in trouble has yet to be told something. */
-  get isBusy(): boolean {
-    const { desk } = this;
-    this.catchUp();
+  get isMending(): boolean {
+    const { state, present } = this.context.roster;
+    const isBlocked = [...state.members.values()].some(({ stage }) => stage.name === "unsurveyed");
     return (
-      this.batch !== undefined ||
-      desk.state.needsSurvey ||
-      this.awaited().some(({ id }) => !desk.troubles.has(id))
+      state.needsSurvey ||
+      (!isBlocked && present.some((member) => member.stage.name === "mending" && isWell(member)))
     );
   }
 
   dueAt(): number {
-    const { desk } = this;
-    if (this.isBusy || this.isUnsaved) return 0;
-    const retryAt = this.awaited().reduce((soonest, { id }) => Math.min(soonest, desk.retryAt(id)), Infinity);
-    return this.hasWork() ? Math.min(retryAt, this.planAt) : retryAt;
-  }
-
-  async run(): Promise<void> {
-    const { desk } = this;
-    const { state } = desk;
-    desk.calls = CALLS_PER_RUN;
-    this.catchUp();
-    // Shards in trouble come first, unless they took most of the last run and something else is waiting.
-    if (!this.isUrgent && !(this.wasCrowded && (this.isBusy || this.mayPlan()))) {
-      await settle(desk);
-      if (!state.needsSurvey) await this.greet();
+    const { roster } = this.context;
+    const { ring } = roster;
+    if (this.#due?.ring !== ring) {
+      let at = Infinity;
+      for (const [, dueAt] of agenda(roster, this.#activity())) at = Math.min(at, dueAt);
+      this.#due = { ring, at };
     }
-    this.wasCrowded = desk.calls < CALLS_PER_RUN / 2;
-    while (desk.calls > 0 && (await this.step()));
-    if (!state.needsSurvey && state.fresh.every((id) => desk.members.get(id)?.down)) state.isNew = false;
-    this.forgetDeparted();
-    desk.save();
-    this.isUnsaved = false;
+    return this.#due.at;
   }
 
-  /** False if there is nothing more to do in this run. */
-  private async step(): Promise<boolean> {
-    const { desk } = this;
-    this.catchUp();
-    if (this.batch?.isUrgent) return this.stepBatch(this.batch);
-    const isDue = (shards: Shard[]): boolean => shards.some(({ id }) => !desk.troubles.has(id));
-    if (isDue(owing(desk))) {
-      await settle(desk);
-      if (this.failures === 0) this.planAt = 0;
-    } else if (desk.state.needsSurvey && !this.batch) {
-      this.survey ??= new Survey(desk);
-      if (!(await this.survey.step())) this.survey = undefined;
-    } else if (isDue(this.greetable())) await this.greet();
-    else if (this.batch) return this.stepBatch(this.batch);
-    else return this.mayPlan() && this.plan();
-    return true;
+  /** For whoever has changed the state from outside a step. */
+  wake(): void {
+    this.#due = undefined;
+    this.#planAt = 0;
   }
 
-  private async greet(): Promise<void> {
-    const { desk } = this;
-    const due = this.greetable().filter(({ id }) => desk.mayCall(id));
-    if (due.length === 0) return;
-    await greet(
-      desk,
-      due
-        .sort((a, b) => desk.retryAt(a.id) - desk.retryAt(b.id))
-        .slice(0, Math.ceil(Math.max(0, desk.calls) / 2)),
+  next(): Action | undefined {
+    const { roster } = this.context;
+    return nextAction(roster, this.#activity(), roster.now());
+  }
+
+  /** The most calls that the action can use. */
+  callsFor(action: Action): number {
+    if (action.kind === "batch") return action.batch.calls;
+    if (action.kind === "survey") return Infinity;
+    return { plan: 0, chore: 1, poll: 1, relocate: Relocation.CALLS, expire: EXPIRY_CALLS }[action.kind];
+  }
+
+  async perform(action: Action, allowance: Allowance): Promise<void> {
+    const subject = "batch" in action ? action.batch : "member" in action ? action.member : action.kind;
+    this.#running.add(subject);
+    try {
+      await this.#perform(action, allowance);
+    } finally {
+      this.#running.delete(subject);
+      this.#due = undefined;
+      if (action.kind !== "plan") this.#planAt = 0;
+    }
+  }
+
+  /** At the end of each run of the alarm. */
+  finishRun(): void {
+    const { roster } = this.context;
+    const { state } = roster;
+    const isAwaited = ({ address, stage }: Member): boolean =>
+      stage.name === "joining" &&
+      roster.ring.layout.spec.shards.some(({ id, down }) => id === address.id && !down);
+    if (state.isNew && !state.needsSurvey) state.isNew = roster.present.some(isAwaited);
+    if (!this.#survey) roster.forgetDeparted((id) => this.batches.some((batch) => batch.concerns(id)));
+    roster.save();
+    this.#due = undefined;
+  }
+
+  #activity(): Activity {
+    const { ring } = this.context.roster;
+    if (this.#planned !== ring) this.#planAt = 0;
+    for (const [id, { move }] of this.#relocations)
+      if (!pendingAddresses(ring).includes(move)) this.#relocations.delete(id);
+    const relocating = new Set(this.#relocations.keys());
+    return { batches: this.batches, running: this.#running, relocating, planAt: this.#planAt };
+  }
+
+  async #perform(action: Action, allowance: Allowance): Promise<void> {
+    const { context } = this;
+    switch (action.kind) {
+      case "batch":
+        await action.batch.step(allowance);
+        return this.#afterStep(action.batch);
+      case "survey":
+        this.#survey ??= new Survey(context);
+        if (!(await this.#survey.step(allowance))) this.#survey = undefined;
+        return;
+      case "plan":
+        return this.#plan();
+      case "chore":
+      case "poll":
+        return allowance.connect(() => this.#doChore(action));
+      case "relocate":
+        return allowance.connect(() => this.#relocate(action.member, action.move));
+      case "expire":
+        return allowance.connect(() => expireSome(context, action.expiry));
+    }
+  }
+
+  async #doChore({ kind, member, chore }: { kind: string; member: Member; chore: Chore }): Promise<void> {
+    const { context } = this;
+    switch (chore.kind) {
+      case "greet":
+        await greet(context.roster, context.line, member);
+        // A failure that no retry has renewed belongs to a chore that is no longer due.
+        if (kind === "poll" && member.failure && member.failure.retryAt < context.roster.now())
+          member.failure = undefined;
+        return;
+      case "announce":
+        return attempt(context, member, () => announce(context, member, chore.decision));
+      case "mend":
+        return attempt(context, member, () => mend(context, member, chore.stage));
+      default:
+        return attempt(context, member, () => ({ halt, enrol, meet, sweep })[chore.kind](context, member));
+    }
+  }
+
+  async #relocate(member: Member, move: PendingAddress): Promise<void> {
+    const { roster } = this.context;
+    const relocation = this.#relocations.get(move.shard) ?? new Relocation(this.context, move);
+    this.#relocations.set(move.shard, relocation);
+    try {
+      await relocation.step();
+      if (relocation.phase.name !== "moved") return;
+    } catch (error) {
+      if (error instanceof Superseded) throw error;
+      member.setback = failedAgain(member.setback, messageOf(error), roster.now(), RELOCATION_RETRY_MS_MAX);
+    }
+    this.#relocations.delete(move.shard);
+  }
+
+  #afterStep(batch: BatchRun): void {
+    const { phase, plan } = batch;
+    if ("waiting" in phase) return;
+    this.batches = this.batches.filter((other) => other !== batch);
+    if (phase.name === "committed") {
+      this.#hashesMax = Math.min(BATCH_HASHES.most, 2 * this.#hashesMax);
+      this.#pauseMs = PAUSE_MS.first;
+      return;
+    }
+    // Other slots get a turn, in case the trouble lies with these.
+    this.#firstHash = (plan.batch.transfers.at(-1)?.spans.at(-1)?.end ?? 0) + 1;
+    if (phase.failedIn !== "finish" && phase.failedIn !== "vote") return;
+    this.#hashesMax = Math.max(BATCH_HASHES.least, this.#hashesMax / 2);
+    this.#pauseMs = Math.min(PAUSE_MS.most, 2 * this.#pauseMs);
+  }
+
+  #plan(): void {
+    const { roster } = this.context;
+    const { ring, state } = roster;
+    const now = roster.now();
+    const staged = pendingLayout(ring);
+    this.#planned = ring;
+    this.#planAt = now + WAITING_MS;
+    if (staged && state.moved?.staged !== staged.version) {
+      state.moved = { staged: staged.version, slotsTotal: slotsLeft(ring), records: 0, bytes: 0 };
+      this.#hashesMax = BATCH_HASHES.first;
+      this.#arrivedAt = undefined;
+    }
+    if (this.batches.length === BATCHES_AT_ONCE) return;
+
+    const { plan, awaited } = planBatch({
+      ring,
+      firstHash: this.#firstHash,
+      hashesMax: this.#hashesMax,
+      open: this.batches[0]?.plan.effect,
+      isAway: (id) => isAway(roster.member(id), now),
+      isReady: (id) => this.#isReady(roster.member(id), now),
+    });
+    this.awaited = awaited;
+    for (const id of awaited) {
+      const retryAt = roster.member(id).setback?.retryAt ?? 0;
+      if (retryAt > now) this.#planAt = Math.min(this.#planAt, retryAt);
+    }
+    if (plan && this.#hasFenced(plan)) {
+      const batch = new BatchRun(this.context, plan, this.#pauseMs);
+      for (const id of batch.voters) restartSweep(roster.member(id));
+      this.batches = [...this.batches, batch];
+      this.#planAt = 0;
+    } else if (staged && this.batches.length === 0 && hasArrived(ring)) this.#arrive(now);
+  }
+
+  #isReady(member: Member, now: number): boolean {
+    const { id } = member.address;
+    return (
+      member.stage.name === "current" &&
+      member.contact?.isVetted === true &&
+      !member.hasOldKit &&
+      !member.isRetiring &&
+      (member.setback?.retryAt ?? 0) <= now &&
+      !owedTo(this.context.roster.state, id) &&
+      !this.#running.has(member) &&
+      !this.#relocations.has(id) &&
+      !this.batches.some(({ voters }) => voters.includes(id))
     );
-    this.reviewed = undefined;
   }
 
-  private async stepBatch(batch: BatchRun): Promise<boolean> {
-    const { desk } = this;
-    const status = await batch.step();
-    if (status === "going" || status === "later") return status === "going";
-    this.batch = undefined;
-    this.error = batch.error;
-    this.failures = batch.error === undefined ? 0 : this.failures + 1;
-    if (batch.error !== undefined) {
-      this.planAt = desk.plane.now() + Math.min(RETRY_MS_MAX, RETRY_MS_MIN * 2 ** (this.failures - 1));
-      // Other slots get a turn, in case the trouble lies with these.
-      this.firstHash = batch.plan.batch.transfers.at(-1)!.spans.at(-1)!.end + 1;
+  /** An abandoned shard's witnesses must know that it is out before anything is taken from it. */
+  #hasFenced({ roles }: Plan): boolean {
+    const { roster } = this.context;
+    const abandoned = [...new Set(roles.flatMap((each) => each.abandoned))];
+    for (const member of abandoned.map((id) => roster.member(id))) {
+      if (member.oustedAt !== undefined) continue;
+      member.oustedAt = roster.nextSequence();
+      if (member.stage.name === "current" || member.stage.name === "unsurveyed")
+        member.stage = { name: "behind" };
     }
-    return true;
-  }
-
-  private plan(): boolean {
-    const { desk } = this;
-    const { ring } = desk;
-    trackProgress(desk);
-    const plan = planBatch(desk, this.firstHash);
-    if (plan) {
-      if (!this.oust(plan)) this.batch = new BatchRun(desk, plan);
-      return true;
-    }
-    const isSettled = owing(desk).every(
-      ({ id }) => desk.plane.now() - (desk.troubles.get(id)?.since ?? Infinity) >= STRAGGLER_MS,
+    const directoryOf = roster.directories();
+    const knows = ({ address, stage, silence, told }: Member): boolean =>
+      stage.name !== "current" || silence !== undefined || told === directoryOf(address.id);
+    // A step that is running for an absent holder may be about to put it back into service.
+    const absent = roles.flatMap((each) => each.absent).map((id) => roster.member(id));
+    const isReturning = (member: Member): boolean =>
+      this.#relocations.has(member.address.id) ||
+      (this.#running.has(member) && !isAway(member, roster.now()));
+    return (
+      !absent.some(isReturning) &&
+      abandoned.every((id) => roster.witnessesOf(id).every((other) => knows(roster.member(other))))
     );
-    if (ring.staged && isSettled && hasArrived(ring)) {
-      desk.plane.transaction(() => endHandoff(desk));
-      return true;
-    }
-    this.planAt = desk.plane.now() + WAITING_MS;
-    return false;
   }
 
-  /** An owner's witnesses must know that it is out before anything is taken from it. True if they have yet to. */
-  private oust({ roles }: Plan): boolean {
-    const { desk } = this;
-    const { ousted } = desk.state;
-    const ids = new Set(
-      roles.flatMap(({ ousts }) => ousts ?? []).filter((id) => !ousted.some(([known]) => known === id)),
-    );
-    for (const id of ids) {
-      ousted.push([id, desk.nextSequence()]);
-      markBehind(desk, desk.members.get(id)!);
-      this.reviewed = undefined;
-    }
-    if (ids.size > 0) desk.save();
-    return ids.size > 0;
+  #arrive(now: number): void {
+    const { roster, changes } = this.context;
+    const { ring, state } = roster;
+    const staged = pendingLayout(ring);
+    const answering = [...state.members.values()].filter(isWell);
+    if (
+      !staged ||
+      answering.some(({ address, stage }) => stage.name === "current" && owedTo(state, address.id))
+    )
+      return;
+    this.#arrivedAt ??= now;
+    const sweepsUntil = this.#arrivedAt + SWEEP_GRACE_MS;
+    if (now < sweepsUntil && answering.some(({ leftovers }) => leftovers === "handed over"))
+      this.#planAt = sweepsUntil;
+    else changes.make(complete(ring, staged), AUTHOR);
   }
+}
 
-  private catchUp(): void {
-    const { ring } = this.desk;
-    if (this.reviewed === ring) return;
-    if (this.failures === 0 || (this.reviewed && this.reviewed.version !== ring.version)) this.planAt = 0;
-    this.reviewed = ring;
-    if (review(this.desk)) this.isUnsaved = true;
-  }
+function isWell({ silence, failure }: Member): boolean {
+  return !silence && !failure?.count;
+}
 
-  private mayPlan(): boolean {
-    return this.hasWork() && this.planAt <= this.desk.plane.now();
-  }
-
-  private hasWork(): boolean {
-    const { ring } = this.desk;
-    return hasAutoHandoff(ring) && (ring.staged !== undefined || ring.pinMoves.length > 0);
-  }
-
-  /** An enrolment would undo a shard's part in the open batch, or unfence one that the batch does without. */
-  private greetable(): Shard[] {
-    return toGreet(this.desk).filter(({ id }) => !this.batch?.concerns(id));
-  }
-
-  private awaited(): Shard[] {
-    return [...owing(this.desk), ...this.greetable()];
-  }
-
-  private forgetDeparted(): void {
-    const { desk } = this;
-    const { state } = desk;
-    const owed = new Set([...owing(desk), ...toGreet(desk)].map(({ id }) => id));
-    for (const [id, { since }] of desk.troubles) {
-      if (desk.members.has(id)) {
-        // Greeting it again is how its recovery is noticed.
-        if (!owed.has(id) && state.releasedAt === undefined) state.unmet.push(id);
-      } else if (!owed.has(id) || desk.plane.now() - since > DEPARTED_MS) {
-        desk.troubles.delete(id);
-        state.behind = without(state.behind, id);
-        state.unsurveyed = without(state.unsurveyed, id);
-        state.ousted = state.ousted.filter(([other]) => other !== id);
-        for (const decision of state.decisions) {
-          // Without every acknowledgement the old copy may be the only one, so it stays.
-          const isSilent = decision.unacknowledged.some((shard) => shard.id === id);
-          decision.sweeps = decision.sweeps.filter(
-            ({ shard }) => shard.id !== id && !(isSilent && decision.commit),
-          );
-          decision.unacknowledged = without(decision.unacknowledged, id);
-        }
-      }
-    }
-  }
+function isAway({ stage, silence }: Member, now: number): boolean {
+  return stage.name === "damaged" || (silence !== undefined && now - silence.since >= AWAY_AFTER_MS);
 }

@@ -62,6 +62,11 @@ export function holdingsOf(layout: Layout, id: string): Pick<Enrolment, "groups"
   return { groups: [...groups.values()], pins: pins.get(id) ?? [] };
 }
 
+export function isHolder(layout: Layout, id: string): boolean {
+  const { groups, pins } = holdingsOf(layout, id);
+  return groups.length > 0 || pins.some(({ holder }) => holder === id);
+}
+
 function indexOf(layout: Layout): Index {
   const pins = new Map<string, Pin[]>();
   for (const pin of pinsOf(layout)) {

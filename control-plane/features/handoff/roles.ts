@@ -1,77 +1,67 @@
-// Who does what when a span changes holders, and when a dead holder can be done without.
-import type { Transfer } from "../../../protocol/handoff.ts";
-import type { Spec } from "../../../ring/spec.ts";
-import { needsOneOwner } from "./desk.ts";
+// Who does what when a span changes holders, and when a holder that is away can be done without.
+import type { Policy, Transfer } from "../../../protocol/handoff.ts";
 
 export interface Circumstances {
-  readonly spec: Spec;
+  readonly policy: Policy;
   /** The whole ring changes in one batch, from which every holder comes out up to date. */
   readonly isAtOnce: boolean;
-  isDead(id: string): boolean;
-  /** The operator is taking all ownership from it, and it has been dead for long enough. */
-  mayOust(id: string): boolean;
-  /** The operator has agreed to lose what only it has. */
+  /** It does not answer, or its disk is damaged. */
+  isAway(id: string): boolean;
+  /** The operator has agreed to go on without it. */
   isAbandoned(id: string): boolean;
 }
 
 export interface Roles extends Omit<Transfer, "spans"> {
   readonly voters: readonly string[];
   readonly absent: readonly string[];
-  /** An owner that is replaced without its vote. */
-  readonly ousts?: string;
+  /** Those of the absent that only the operator's consent lets it do without. */
+  readonly abandoned: readonly string[];
 }
 
 /** The holders after one step from `from` to `to`. It replaces one holder, so old and new majorities overlap. */
 export function nextHolders(
   from: readonly string[],
   to: readonly string[],
-  { isDead, isAtOnce }: Circumstances,
+  { isAway, isAtOnce }: Circumstances,
 ): readonly string[] {
   const leavers = from.filter((id) => !to.includes(id));
   if (isAtOnce || leavers.length <= 1 || from.length !== to.length) return to;
-  const leaver = leavers.find(isDead) ?? leavers.at(-1)!;
-  return [...from.filter((id) => id !== leaver), to.find((id) => !from.includes(id))!];
+  const leaver = leavers.find(isAway) ?? leavers.at(-1);
+  return [...from.filter((id) => id !== leaver), ...to.filter((id) => !from.includes(id)).slice(0, 1)];
 }
 
-/** Undefined if the change must wait for a dead shard. */
+/** The holders that are away, and that may have the only copy of a write or may still serve stale routers. */
+export function indispensable(
+  holders: readonly string[],
+  { policy: { writes, reads }, isAway }: Pick<Circumstances, "policy" | "isAway">,
+): string[] {
+  const absent = holders.filter(isAway);
+  // Every majority includes one of the rest, who has the write and knows of the change.
+  if (writes !== "primary" && reads === "majority") return absent.length > holders.length / 2 ? absent : [];
+  return writes === "primary" && reads === "primary" ? absent.filter((id) => id === holders[0]) : absent;
+}
+
 export function rolesFor(
   from: readonly string[],
   to: readonly string[],
   circumstances: Circumstances,
-): Roles | undefined {
-  const { spec, isDead, mayOust, isAbandoned } = circumstances;
-  const absent = from.filter(isDead);
-  const present = from.filter((id) => !isDead(id));
-  const owner = from[0]!;
-  const ousts = needsOneOwner(spec) && isDead(owner) && to[0] !== owner ? owner : undefined;
-  if (ousts !== undefined && !mayOust(ousts) && !isAbandoned(ousts)) return undefined;
-  if (
-    !survives(from, circumstances) &&
-    !absent.every((id) => isAbandoned(id) || (id !== owner && spec.writes === "primary"))
-  ) {
-    return undefined;
-  }
+): Roles | { readonly waitsFor: readonly string[] } {
+  const { policy, isAway, isAbandoned } = circumstances;
+  const abandoned = indispensable(from, circumstances);
+  if (!abandoned.every(isAbandoned)) return { waitsFor: abandoned.filter((id) => !isAbandoned(id)) };
 
+  const absent = from.filter(isAway);
+  const present = from.filter((id) => !isAway(id));
   const isAnew = circumstances.isAtOnce || from.length !== to.length;
   const newcomers = isAnew ? to : to.filter((id) => !from.includes(id));
   let [sources, receivers] = [present, newcomers];
-  if (spec.writes === "primary") {
-    // The owner has every write. If it is dead, its heir's copy becomes the truth.
-    const truth = present.includes(to[0]!) && isDead(owner) ? to[0] : present[0];
+  if (policy.writes === "primary") {
+    // The owner has every write. If it is abandoned, its heir's copy becomes the truth.
+    const truth = [from[0], to[0], ...present].find((id) => id !== undefined && present.includes(id));
     sources = truth === undefined ? [] : [truth];
-    receivers = [...new Set([to[0]!, ...newcomers])].filter((id) => id !== truth);
+    receivers = [...new Set([...to.slice(0, 1), ...newcomers])].filter((id) => id !== truth);
   }
-  if (receivers.some(isDead)) return undefined;
+  if (receivers.some(isAway)) return { waitsFor: receivers.filter(isAway) };
   const voters = [...new Set([...present, ...receivers])];
-  return { from, to, sources, receivers, voters, absent, ousts, reseats: isAnew || absent.length > 0 };
-}
-
-/** Whether the holders that are alive have every acknowledged write among them. */
-export function survives(
-  holders: readonly string[],
-  { spec, isDead }: Pick<Circumstances, "spec" | "isDead">,
-): boolean {
-  const alive = holders.filter((id) => !isDead(id)).length;
-  if (spec.writes !== "primary") return alive >= holders.length / 2;
-  return !isDead(holders[0]!) || (spec.shardsReplicate && alive > 0);
+  return { from, to, sources, receivers, voters, absent, abandoned, reseats: isAnew || absent.length > 0 };
 }

@@ -1,130 +1,203 @@
-// A control plane that is new to a ring, or was restored, first asks the shards what they hold.
-import type { Batch, Greeting, Tenure } from "../../../protocol/handoff.ts";
+// A control plane that may know less than the shards first asks them what they hold.
+import { type Batch, rangesOf, type Tenure } from "../../../protocol/handoff.ts";
+import type { ShardAddress } from "../../../ring/build/addresses.ts";
 import { firstNot } from "../../../ring/search.ts";
-import type { Shard } from "../../../ring/spec.ts";
-import type { Desk } from "./desk.ts";
-import { markBehind, review } from "./enrolment.ts";
-import { holdersAt, holdingsOf } from "./holdings.ts";
-import { type Report, takeOver } from "./takeover.ts";
+import { announce, attempt } from "./chores.ts";
+import type { Allowance, Context } from "./context.ts";
+import { accept, type Heard, hear } from "./greeting.ts";
+import { holdingsOf } from "./holdings.ts";
+import { type Decision, type Member, newMember, owedTo } from "./state.ts";
+import { type Testimony, takeOverAddresses, takeOverOwnership } from "./takeover.ts";
+import { holdsItsShare, OUTDATED } from "./vetting.ts";
+
+/** The most that one task makes. */
+const TASK_CALLS = 3;
+
+type Answer = Heard & Pick<Testimony, "news" | "holdsItsShare" | "version">;
 
 /** In memory only. After a restart it begins again. */
 export class Survey {
-  private readonly desk: Desk;
-  /** The members, and every shard that one of those asked has heard of. */
-  private readonly shards: Map<string, Shard>;
-  private readonly unasked: Shard[];
-  private readonly answered = new Set<string>();
-  private readonly reports: Report[] = [];
-  private readonly votes = new Map<Shard, Batch>();
+  readonly #context: Context;
+  readonly #tasks: (() => Promise<void>)[];
+  readonly #answers = new Map<Member, Answer>();
+  /** Shards that only their peers have named. */
+  readonly #heardOf = new Set<Member>();
+  readonly #moved: ShardAddress[] = [];
+  #hasDecided = false;
 
-  constructor(desk: Desk) {
-    this.desk = desk;
-    this.shards = new Map(desk.members);
-    this.unasked = [...this.shards.values()];
+  constructor(context: Context) {
+    this.#context = context;
+    this.#tasks = Array.from(context.roster.state.members.values(), (member) => () => this.#ask(member));
   }
 
-  /** False once it has ended, or must be made anew. */
-  async step(): Promise<boolean> {
-    const { desk } = this;
-    const hashing = await desk.hashing();
-    await desk.withEach(this.unasked.splice(0, desk.calls), async (shard) => {
-      const greeting = await desk.call(shard, "hello", { tenures: true });
-      // One that has yet to hear a decision does not know what it holds.
-      if (desk.state.decisions.some(({ unacknowledged }) => unacknowledged.some(({ id }) => id === shard.id)))
-        return;
-      this.answered.add(shard.id);
-      desk.state.sequence = Math.max(desk.state.sequence, greeting.sequence);
-      if (greeting.vote) this.votes.set(shard, greeting.vote);
-      if (greeting.hashing === hashing) this.note(shard, greeting);
-    });
-    if (this.unasked.length > 0) return true;
-    desk.plane.transaction(() => {
-      if (!this.decideVotes()) this.conclude();
-      desk.save();
+  /** False once it has ended, or must be made anew because the ring has changed. */
+  async step({ calls, connect }: Allowance): Promise<boolean> {
+    const context = this.#context;
+    await Promise.all(this.#tasks.splice(0, Math.floor(calls / TASK_CALLS)).map((task) => connect(task)));
+    if (this.#tasks.length === 0 && !this.#hasDecided) this.#decideVotes();
+    if (this.#tasks.length > 0) return true;
+    // One that has yet to hear a decision does not know what it holds.
+    for (const [member, { greeting }] of this.#answers) {
+      if (greeting.vote && owedTo(context.roster.state, member.address.id)) this.#answers.delete(member);
+    }
+    context.plane.transaction(() => {
+      const hasChanged =
+        takeOverAddresses(context, this.#moved) || takeOverOwnership(context, this.#testimonies());
+      if (!hasChanged) this.#conclude();
+      context.roster.save();
     });
     return false;
   }
 
-  private note(shard: Shard, { peers, policy, tenures = [] }: Greeting): void {
-    const { layout } = this.desk.ring;
-    for (const { id, url } of peers) {
-      if (this.shards.has(id)) continue;
-      this.shards.set(id, { id, url, weight: 1 });
-      this.unasked.push(this.shards.get(id)!);
+  async #ask(member: Member): Promise<void> {
+    const { roster, line } = this.#context;
+    const { id } = member.address;
+    this.#answers.delete(member);
+    const heard = await hear(roster, line, member, true);
+    if (!heard) return;
+    const { tenures = [], peers, movedTo, ...rest } = heard.greeting;
+    if (movedTo !== undefined && !member.isRetiring && member.leftAt === undefined) {
+      const address = { ...member.address, url: movedTo };
+      const arrived = await line.hello(address, {}).catch(() => undefined);
+      // A disk that is still being filled has never served, so the old one is whole.
+      if (arrived?.barred === "recovering") member.isRetiring = true;
+      else this.#moved.push(address);
     }
+    for (const peer of heard.damage === undefined ? peers : []) {
+      if (roster.state.members.has(peer.id)) continue;
+      const other = { ...newMember(peer, "unsurveyed"), leftAt: roster.now() };
+      roster.state.members.set(peer.id, other);
+      this.#heardOf.add(other);
+      this.#tasks.push(() => this.#ask(other));
+    }
+    const { layout } = roster.ring;
+    const groups = new Map(
+      holdingsOf(layout, id).groups.map(({ holders, ranges }) => [`${holders}`, rangesOf(ranges)]),
+    );
     // What an enrolment gave, and the table still says, is no news. That is most of a large ring.
-    const { groups } = holdingsOf(layout, shard.id);
-    const isNews = ({ key, batch, holders, start, end }: Tenure): boolean =>
-      key !== undefined ||
-      batch !== undefined ||
-      !groups.some((group) => `${group.holders}` === `${holders}` && covers(group.ranges, start, end));
-    const isBehind = this.desk.state.behind.some(({ id }) => id === shard.id);
-    // Its word counts on what it holds, and on what the table wrongly says it holds.
-    const isWitness = ({ holders, start }: Tenure): boolean =>
-      holders.includes(shard.id) || holdersAt(layout, start).includes(shard.id);
-    // Not so a note of what it was about to copy, or of what it lost without a vote.
-    const isWhole = ({ key, holders, version }: Tenure): boolean =>
-      version > 0 && holders.length === (key === undefined ? policy!.replicas : 1);
-    if (isBehind) return;
-    const news = tenures.filter((tenure) => isWhole(tenure) && isNews(tenure));
-    this.reports.push({
-      shard: shard.id,
-      policy: policy!,
-      tenures: news.filter(isWitness),
-      batches: batchesIn(news),
+    const isNews = ({ key, batch, holders, start, end }: Tenure): boolean => {
+      const ranges = groups.get(`${holders}`) ?? [];
+      const isInTable = (ranges[firstNot(ranges, (range) => range.end < end)]?.start ?? Infinity) <= start;
+      return key !== undefined || batch !== undefined || !isInTable;
+    };
+    this.#answers.set(member, {
+      damage: heard.damage,
+      greeting: { ...rest, peers },
+      news: tenures.filter(isNews),
+      holdsItsShare: holdsItsShare(layout, id, tenures),
+      version: tenures.reduce((latest, { version }) => Math.max(latest, version), rest.version ?? 0),
     });
   }
 
   /** A vote whose decision was lost: committed if any shard has committed it, aborted if none can have. */
-  private decideVotes(): boolean {
-    const { state } = this.desk;
-    const owed = state.decisions.length;
-    for (const batch of new Set(Array.from(this.votes.values(), ({ id }) => id))) {
-      if (state.decisions.some((decision) => decision.batch === batch)) continue;
-      const votes = [...this.votes].filter(([, { id }]) => id === batch);
-      const partners = partnersIn(votes.map(([, vote]) => vote));
-      const report = this.reports.find(({ batches }) => batches.has(batch));
-      if (!report && !partners.every((id) => this.answered.has(id))) continue;
-      const commit = report && { version: report.batches.get(batch)!, policy: report.policy };
-      state.decisions.push({
-        batch,
-        commit,
+  #decideVotes(): void {
+    const context = this.#context;
+    const { roster } = context;
+    const { state } = roster;
+    this.#hasDecided = true;
+    const voting = [...this.#answers].filter(
+      ([, { damage, greeting }]) => greeting.vote && damage === undefined,
+    );
+    for (const [member, answer] of voting) {
+      const { id } = member.address;
+      const { vote } = answer.greeting;
+      if (!vote || (member.stage.name === "joining" && !state.isNew)) continue;
+      const known = state.decisions.find(({ batch }) => batch === vote.id);
+      const commit = known?.commit ?? this.#commitOf(vote.id);
+      // One that the control plane had stored can be contradicted only by a shard that has committed.
+      const isOpen = !commit && !known && partnersIn(vote).some((other) => this.#isUnheard(other));
+      if (isOpen) continue;
+      const unacknowledged = [...new Set([...(known?.unacknowledged ?? []), id])];
+      const decision: Decision = {
         receivers: [],
-        unacknowledged: votes.map(([shard]) => shard),
-        sweeps: [],
+        handedOver: [],
+        ...known,
+        batch: vote.id,
+        commit,
+        unacknowledged,
+      };
+      state.decisions = [...state.decisions.filter((other) => other !== known), decision];
+      this.#tasks.push(async () => {
+        member.instance = answer.greeting.instance;
+        const latest = state.decisions.find(({ batch }) => batch === vote.id);
+        if (latest) await attempt(context, member, () => announce(context, member, latest));
+        await this.#ask(member);
       });
     }
-    return state.decisions.length > owed;
+    if (this.#tasks.length > 0) roster.save();
   }
 
-  private conclude(): void {
-    const { desk } = this;
-    const { state } = desk;
-    if (this.reports.length > 0) takeOver(desk, this.reports, this.shards);
-    review(desk);
-    const enrolled = new Set(this.reports.map(({ shard }) => shard));
+  #commitOf(batch: number): Decision["commit"] {
+    for (const { news, greeting } of this.#answers.values()) {
+      const tenure = news.find((each) => each.batch === batch);
+      if (tenure && greeting.policy) return { version: tenure.version, policy: greeting.policy };
+    }
+    return undefined;
+  }
+
+  #isUnheard(id: string): boolean {
+    const member = this.#context.roster.state.members.get(id);
+    return member !== undefined && member.oustedAt === undefined && !this.#answers.has(member);
+  }
+
+  /** Those whose word on ownership counts. */
+  #testimonies(): Testimony[] {
+    const { state, versionAtStart } = this.#context.roster;
+    return [...this.#answers].flatMap(([{ address, stage }, { damage, greeting, ...answer }]) => {
+      const { policy, barred } = greeting;
+      const isTrusted =
+        stage.name === "current" ||
+        stage.name === "unsurveyed" ||
+        (stage.name === "joining" && (state.isNew || answer.version > versionAtStart));
+      const isSound = damage === undefined && (barred === undefined || barred === "retired");
+      return isTrusted && isSound && policy ? { shard: address.id, policy, ...answer } : [];
+    });
+  }
+
+  #conclude(): void {
+    const { roster } = this.#context;
+    const { state } = roster;
+    const votes = [...this.#answers.values()].flatMap(
+      ({ greeting, damage }) => (!damage && greeting.vote) || [],
+    );
+    const partners = new Set(votes.flatMap(partnersIn));
+    for (const [id, member] of state.members) {
+      if (this.#answers.has(member)) continue;
+      const matters = (member.leftAt === undefined || partners.has(id)) && member.oustedAt === undefined;
+      if (matters && member.stage.name === "current") member.stage = { name: "unsurveyed" };
+      if (!matters && this.#heardOf.has(member)) state.members.delete(id);
+      else if (!matters && member.stage.name === "unsurveyed") member.stage = { name: "behind" };
+    }
+    const isCertain = [...state.members.values()].every(
+      (member) => member.stage.name !== "unsurveyed" || this.#answers.has(member),
+    );
+    for (const [member, answer] of this.#answers) {
+      const { damage, greeting } = answer;
+      const wasHolding = member.stage.name === "current" || member.stage.name === "unsurveyed";
+      const lacksShare = wasHolding && !answer.holdsItsShare && !greeting.vote;
+      // With every holder heard, the table is the truth, and a shard that disagrees with it missed a commit.
+      if (wasHolding) member.stage = { name: isCertain ? "behind" : "current" };
+      accept(roster, member, { greeting, damage: damage ?? (lacksShare ? OUTDATED : undefined) });
+      this.#recall(answer);
+    }
     state.needsSurvey = false;
-    state.unsurveyed = [...new Set([...desk.members.keys(), ...partnersIn([...this.votes.values()])])]
-      .filter((id) => !this.answered.has(id))
-      .flatMap((id) => this.shards.get(id) ?? []);
-    state.fresh = state.fresh.filter((id) => !enrolled.has(id));
-    // With every holder heard, the table is the truth, and a shard that disagrees with it missed a commit.
-    const isCertain = state.unsurveyed.length === 0 && this.votes.size === 0;
-    for (const id of isCertain ? enrolled : []) markBehind(desk, this.shards.get(id)!);
+  }
+
+  /** What the shards remember of tombstones. */
+  #recall({ greeting: { keepsTombstones, floor, expiredBelow }, damage }: Answer): void {
+    const { roster } = this.#context;
+    if (!keepsTombstones || damage !== undefined) return;
+    const known = roster.state.expiry;
+    const higher = (one?: string, other?: string): string | undefined =>
+      (one ?? "") > (other ?? "") ? one : other;
+    roster.state.expiry = {
+      dueAt: known?.dueAt ?? roster.now(),
+      floor: higher(known?.floor, floor),
+      expiredBelow: higher(known?.expiredBelow, expiredBelow),
+    };
   }
 }
 
-function partnersIn(votes: readonly Batch[]): string[] {
-  return votes.flatMap(({ transfers }) =>
-    transfers.flatMap(({ sources, receivers }) => [...sources, ...receivers]),
-  );
-}
-
-function batchesIn(tenures: readonly Tenure[]): Map<number, number> {
-  return new Map(tenures.flatMap(({ batch, version }) => (batch === undefined ? [] : [[batch, version]])));
-}
-
-function covers(bounds: readonly number[], start: number, end: number): boolean {
-  const index = firstNot(bounds, (bound) => bound < end) | 1;
-  return index < bounds.length && bounds[index - 1]! <= start;
+function partnersIn({ transfers }: Batch): string[] {
+  return transfers.flatMap(({ sources, receivers }) => [...sources, ...receivers]);
 }

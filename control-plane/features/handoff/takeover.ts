@@ -1,5 +1,7 @@
+// Makes the ring say what its shards report.
 import { dequal } from "dequal";
 import type { Policy, Tenure } from "../../../protocol/handoff.ts";
+import { type ShardAddress, withAddresses } from "../../../ring/build/addresses.ts";
 import { inTableOrder, type Layout } from "../../../ring/build/layout.ts";
 import { HASH_SPACE, movesBetween } from "../../../ring/build/moves.ts";
 import { partway, type Reassignment } from "../../../ring/build/partway.ts";
@@ -7,47 +9,95 @@ import { SLOT_BITS_MAX } from "../../../ring/limits.ts";
 import { firstNot } from "../../../ring/search.ts";
 import type { Shard } from "../../../ring/spec.ts";
 import { slotCount } from "../../../ring/table.ts";
-import type { Desk } from "./desk.ts";
-import { withPinHolders } from "./make-live.ts";
+import { takeOver, withPinHolders } from "../../core/change/pending.ts";
+import { bothLayouts } from "../../core/state/ring-state.ts";
+import { AUTHOR, type Context } from "./context.ts";
+import { holdersAt } from "./holdings.ts";
 
-/** What an enrolled shard told a survey. */
-export interface Report {
+/** What a shard with a sound disk told a survey. */
+export interface Testimony {
   readonly shard: string;
   readonly policy: Policy;
-  readonly tenures: readonly Tenure[];
-  /** The batches that it has committed, and their versions. */
-  readonly batches: ReadonlyMap<number, number>;
+  /** Its tenures, apart from those that an enrolment gave and the table still says. */
+  readonly news: readonly Tenure[];
+  readonly holdsItsShare: boolean;
+  /** The latest version that it has acted on. */
+  readonly version: number;
 }
 
-/** Makes the ring say what the shards do, at a version above any of theirs. `shards` has every address. */
-export function takeOver(desk: Desk, reports: readonly Report[], shards: ReadonlyMap<string, Shard>): void {
-  const { plane, ring } = desk;
-  const claims = reports
-    .flatMap(({ shard, policy, tenures }) => tenures.map((tenure) => ({ ...tenure, shard, policy })))
-    .filter(({ holders }) => holders.every((id) => shards.has(id)))
+/** True if the ring has changed. */
+export function takeOverAddresses({ roster, changes }: Context, moved: readonly ShardAddress[]): boolean {
+  const { ring } = roster;
+  if (moved.length === 0 || roster.isDeleted) return false;
+  changes.make(takeOver(ring, withAddresses(ring.layout, moved), 0), AUTHOR);
+  return true;
+}
+
+/** True if any key has other holders now. The ring's version ends above any of the shards'. */
+export function takeOverOwnership({ roster, changes }: Context, testimonies: readonly Testimony[]): boolean {
+  const { ring, state } = roster;
+  const newest = testimonies.toSorted((a, b) => a.version - b.version).at(-1);
+  if (!newest || roster.isDeleted) return false;
+  const specs = new Map(
+    bothLayouts(ring)
+      .reverse()
+      .flatMap(({ spec }) => spec.shards.map((one) => [one.id, one])),
+  );
+  const shards = Array.from(
+    state.members,
+    ([id, { address }]) => specs.get(id) ?? { id, url: address.url, weight: 1 },
+  );
+  const claims = claimsIn(testimonies, ring.layout, roster.versionAtStart)
+    .filter(({ holders }) => holders.every((id) => state.members.has(id)))
     .sort((a, b) => a.version - b.version);
-  const ranges = claims.filter(({ key }) => key === undefined);
-  const reporters = new Set(reports.map(({ shard }) => shard));
-  const pins = new Map([...ring.layout.pins].filter(([, id]) => !reporters.has(id)));
+
+  const witnesses = new Set(testimonies.map(({ shard }) => shard));
+  const pins = new Map([...ring.layout.pins].filter(([, id]) => !witnesses.has(id)));
   for (const { key, holders, shard } of claims)
     if (key !== undefined && holders.includes(shard)) pins.set(key, shard);
+  const ranges = latest(claims.filter(({ key }) => key === undefined));
+  const layout = reassigned(withPinHolders({ ...ring.layout, pins }, shards), ranges, newest.policy, shards);
+  const isSame =
+    movesBetween(ring.layout, layout).next().done === true &&
+    dequal(pins, ring.layout.pins) &&
+    !differs(newest.policy, ring.layout.spec);
+  if (!isSame || newest.version > ring.version)
+    changes.make(takeOver(ring, isSame ? ring.layout : layout, newest.version), AUTHOR);
+  return !isSame;
+}
 
-  const layout = reassigned(
-    withPinHolders({ ...ring.layout, pins }, shards),
-    latest(ranges),
-    ranges.at(-1)?.policy,
-    shards,
+function claimsIn(
+  testimonies: readonly Testimony[],
+  layout: Layout,
+  knownUpTo: number,
+): (Tenure & { shard: string })[] {
+  const byShard = new Map(testimonies.map((testimony) => [testimony.shard, testimony]));
+  return testimonies.flatMap(({ shard, policy, news }) =>
+    news
+      .filter(({ key, start, holders, version }) => {
+        // A note of what it was about to copy, or of what it lost without a vote, is no claim.
+        if (version === 0 || holders.length !== (key === undefined ? policy.replicas : 1)) return false;
+        const inTable = holdersAt(layout, start);
+        // Its word counts on what it holds, and on what the table wrongly says it holds.
+        if (!holders.includes(shard) && !inTable.includes(shard)) return false;
+        const outranks = (id: string): boolean => {
+          const rival = byShard.get(id);
+          if (!rival) return version < knownUpTo - 1;
+          return (
+            rival.holdsItsShare &&
+            rival.version > version &&
+            !rival.news.some((one) => one.start <= start && start <= one.end)
+          );
+        };
+        // A shard that has missed a commit must not overrule a holder that is silent, or was enrolled later.
+        return key !== undefined || !inTable.some((id) => !holders.includes(id) && outranks(id));
+      })
+      .map((tenure) => ({ ...tenure, shard })),
   );
-  const isSame = movesBetween(ring.layout, layout).next().done === true && dequal(pins, ring.layout.pins);
-  const theirs = claims.at(-1)?.version ?? 0;
-  if (isSame && theirs <= ring.version) return;
-  const version = Math.max(theirs, ring.version) + 1;
-  const changed = isSame ? ring : { ...ring, layout, staged: undefined, pinMoves: [] };
-  const summary = "took over the ownership that the shards report";
-  plane.rings.save(
-    { ...changed, version },
-    { action: "restore", at: plane.now(), by: "handoff", summary, moved: 0 },
-  );
+}
+
+function differs(policy: Policy, spec: Policy): boolean {
+  return policy.replicas !== spec.replicas || policy.writes !== spec.writes;
 }
 
 /** For each hash that any claim covers, the holders in the last such claim. */
@@ -77,14 +127,16 @@ function latest(claims: readonly Tenure[]): Reassignment[] {
 function reassigned(
   live: Layout,
   ranges: readonly Reassignment[],
-  policy: Policy | undefined,
-  known: ReadonlyMap<string, Shard>,
+  policy: Policy,
+  known: readonly Shard[],
 ): Layout {
   let { spec, table } = live;
-  if (policy && policy.replicas !== table.replicas) {
+  if (differs(policy, spec)) {
+    const { writes, reads } = policy;
     const replicas = Math.min(policy.replicas, table.replicas);
     table = { ...table, replicas, cells: table.cells.subarray(0, replicas * slotCount(table)) };
-    spec = { ...spec, ...policy };
+    const shardsReplicate = spec.shardsReplicate || (writes === "primary" && policy.replicas > 1);
+    spec = { ...spec, writes, reads, replicas: policy.replicas, shardsReplicate };
   }
   // The table may have doubled since, or have become one of points.
   const fits = (bits: number): boolean =>
@@ -96,7 +148,7 @@ function reassigned(
   while (slotBits < SLOT_BITS_MAX && !fits(slotBits)) slotBits++;
   const points = fits(slotBits) ? undefined : new Uint32Array(0);
   const shards = inTableOrder(
-    Array.from(known.values(), (shard) => ({ ...shard, weight: shard.weight || 1 })),
+    known.map((shard) => ({ ...shard, weight: shard.weight || 1 })),
     spec.placement,
   );
   const target = { ...live, spec: { ...spec, shards }, table: { ...table, slotBits, points } };

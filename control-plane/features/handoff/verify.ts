@@ -1,121 +1,217 @@
 // One bounded step of `ringway verify`. The caller keeps the cursor, so a ring of any size fits in requests.
 import type * as z from "zod";
-import type { AuditCursor, Stray } from "../../../protocol/handoff.ts";
-import type { Shard } from "../../../ring/spec.ts";
+import type { AuditCursor } from "../../../protocol/handoff.ts";
 import type { verification } from "../../api/contract/handoff.ts";
+import { changed } from "../../core/change/proposal.ts";
+import { describeLosses } from "../../core/change/summary.ts";
 import { messageOf, Problem } from "../../core/problem.ts";
-import type { Desk } from "./desk.ts";
+import type { Context } from "./context.ts";
 import type { Driver } from "./driver.ts";
-import { markBehind, toGreet } from "./enrolment.ts";
-import { holdersOfKey } from "./holdings.ts";
+import { greet } from "./greeting.ts";
+import { prospectOf } from "./mending.ts";
+import { oldCopiesAreSpare } from "./next-action.ts";
+import { Superseded } from "./roster.ts";
+import type { Member } from "./state.ts";
+import { settleStrays } from "./strays.ts";
+import { NEEDS_UPGRADE, troubleOf } from "./trouble.ts";
 
-const STEPS_PER_REQUEST = 12;
+const STEPS_PER_REQUEST = 10;
 const FINDINGS_MAX = 100;
 const BUSY_WAIT_MS = 100;
 
-type Verification = z.infer<typeof verification>;
+export type Verification = z.infer<typeof verification>;
 type Cursor = NonNullable<Verification["cursor"]>;
 type Stage = Cursor["stage"];
 
-/** Shards that lost their disks are taken back first. Owners gather the newest records before they spread them. */
-const REPAIR_STAGES: readonly Stage[] = ["enrol", "recover", "strays", "gather", "spread"];
-const CHECK_STAGES: readonly Stage[] = ["strays", "spread"];
+/** Every disk is looked at before any is refilled from another. Owners gather the newest records, then spread them. */
+const REPAIR_STAGES: readonly Stage[] = ["greet", "mend", "disks", "strays", "gather", "spread"];
+const CHECK_STAGES: readonly Stage[] = ["greet", "disks", "strays", "spread"];
+
+export interface Order {
+  /** Who gives it, for the history. */
+  readonly by: string;
+  readonly repair: boolean;
+  readonly abandon: readonly string[];
+  readonly rehome: readonly string[];
+}
 
 export async function verifyStep(
   driver: Driver,
-  repair: boolean,
+  order: Order,
   from: Cursor | undefined,
 ): Promise<Verification> {
-  const { desk } = driver;
-  const stages = repair ? REPAIR_STAGES : CHECK_STAGES;
+  const { plane, roster } = driver.context;
+  const stages = order.repair ? REPAIR_STAGES : CHECK_STAGES;
   const result: Verification = {
     records: 0,
     found: 0,
     findings: [],
     unreachable: [],
-    cursor: from ?? { stage: stages[0]!, shard: "" },
+    unmended: [],
+    cursor: null,
   };
-  for (let steps = 0; result.cursor && steps < STEPS_PER_REQUEST; steps++) {
-    const { staged, pinMoves, layout } = desk.ring;
-    if (staged || pinMoves.length > 0)
+  let cursor: Cursor | undefined = from ?? { stage: "greet", shard: "" };
+  if (!from) checkOrder(driver, order);
+  for (let steps = 0; cursor && steps < STEPS_PER_REQUEST; steps++) {
+    const { stage, shard, at }: Cursor = cursor;
+    const hasNews: boolean = cursor.hasNews || result.found + result.unreachable.length > 0;
+    const isPending = roster.ring.pending.length > 0;
+    // A damaged disk may be what the handoff waits for, so that much is mended even then.
+    if (isPending && (!order.repair || stages.indexOf(stage) > stages.indexOf("disks"))) {
+      if (order.repair && hasNews) return { ...result, isPartial: true };
       throw new Problem("handoff_pending", "Verify the ring once its handoff has ended.");
-    if (driver.isBusy) {
-      await desk.plane.world.sleep(BUSY_WAIT_MS);
+    }
+    if (stage !== "greet" && (isPending ? driver.isMending : driver.isUnsettled)) {
+      await plane.world.sleep(BUSY_WAIT_MS);
+      cursor = { ...cursor, hasNews };
       break;
     }
-    const { stage, shard: id, at }: Cursor = result.cursor;
-    const [shard, following] = layout.spec.shards
-      .filter((one) => one.id >= id)
-      .sort((a, b) => (a.id < b.id ? -1 : 1));
-    const next =
-      shard &&
-      (await visit(desk, shard, { stage, repair, cursor: shard.id === id ? (at ?? {}) : {} }, result));
+    const members = [...roster.state.members.values()]
+      .filter(
+        (member) =>
+          member.address.id >= shard && (member.leftAt === undefined || member.stage.name === "unsurveyed"),
+      )
+      .sort((a, b) => (a.address.id < b.address.id ? -1 : 1));
+    const [member, following] = members;
+    const next: AuditCursor | undefined =
+      member &&
+      (await visit(driver, member, stage, order, member.address.id === shard ? (at ?? {}) : {}, result));
     const nextStage: Stage | undefined = stages[stages.indexOf(stage) + 1];
-    if (next) result.cursor = { stage, shard: shard.id, at: next };
-    else if (following) result.cursor = { stage, shard: following.id };
-    else result.cursor = nextStage ? { stage: nextStage, shard: "" } : null;
-    // Moving them takes many calls.
-    if (repair && stage === "strays" && result.found > 0) break;
+    const news = { hasNews: hasNews || result.found + result.unreachable.length > 0 };
+    if (member && next) cursor = { stage, shard: member.address.id, at: next, ...news };
+    else if (following) cursor = { stage, shard: following.address.id, ...news };
+    else cursor = nextStage && { stage: nextStage, shard: "", ...news };
+    // Settling them takes many calls.
+    if (order.repair && stage === "strays" && result.found + result.unmended.length > 0) break;
   }
-  return result;
+  return { ...result, cursor: cursor ?? null };
 }
 
-interface Order {
-  readonly stage: Stage;
-  readonly repair: boolean;
-  readonly cursor: AuditCursor;
+function checkOrder({ context: { roster } }: Driver, { repair, abandon, rehome }: Order): void {
+  const unknown = [...abandon, ...rehome].find((id) => !roster.state.members.has(id));
+  if (unknown !== undefined)
+    throw new Problem("invalid_request", `Ring "${roster.name}" has no shard "${unknown}".`);
+  if (!repair && abandon.length + rehome.length > 0)
+    throw new Problem("invalid_request", "abandon and rehome mean nothing without repair.");
 }
 
 async function visit(
-  desk: Desk,
-  shard: Shard,
-  { stage, repair, cursor }: Order,
+  driver: Driver,
+  member: Member,
+  stage: Stage,
+  order: Order,
+  cursor: AuditCursor,
   result: Verification,
 ): Promise<AuditCursor | undefined> {
+  const { roster, line } = driver.context;
+  const shard = member.address.id;
   try {
-    if (stage === "enrol") return await takeBack(desk, shard);
-    const audit = await desk.call(shard, "audit", { stage, repair, cursor });
-    result.records += audit.records;
-    result.found += audit.found;
-    result.findings.push(
-      ...audit.findings
-        .slice(0, FINDINGS_MAX - result.findings.length)
-        .map((finding) => ({ shard: shard.id, ...finding })),
-    );
-    if (audit.unreachable)
-      result.unreachable.push({
-        shard: audit.unreachable,
-        error: `shard ${shard.id} could not compare records with it`,
-      });
-    if (audit.strays.length > 0) await rehome(desk, shard, audit.strays);
-    return audit.next;
+    if (stage === "greet") {
+      await greet(roster, line, member, true);
+      // Whatever it is owed need not wait for the next retry.
+      if (!member.silence) member.failure = undefined;
+    } else if (stage === "mend") startMending(driver, member, order, result);
+    else if (stage === "disks") {
+      const error = troubleOf(roster, member) ?? (member.hasOldKit ? NEEDS_UPGRADE : undefined);
+      if (error !== undefined) result.unreachable.push({ shard, error });
+    } else return await audit(driver, member, stage, order, cursor, result);
   } catch (error) {
-    result.unreachable.push({ shard: shard.id, error: messageOf(error) });
-    return undefined;
+    if (error instanceof Superseded) throw error;
+    result.unreachable.push({ shard, error: messageOf(error) });
+  } finally {
+    driver.wake();
   }
+  return undefined;
 }
 
-async function takeBack(desk: Desk, shard: Shard): Promise<undefined> {
-  const { hashing } = await desk.call(shard, "hello", {});
-  if (hashing === undefined && !desk.state.fresh.includes(shard.id)) markBehind(desk, shard);
-  // It answers, so whatever it is owed need not wait for the next retry.
-  if (toGreet(desk).some(({ id }) => id === shard.id)) desk.troubles.delete(shard.id);
-  desk.save();
+function startMending(
+  { context }: Driver,
+  member: Member,
+  { abandon, by }: Order,
+  result: Verification,
+): void {
+  const { roster } = context;
+  const shard = member.address.id;
+  const isAbandoned = abandon.includes(shard);
+  if (member.stage.name === "unsurveyed" && isAbandoned && member.silence) {
+    noteLoss(
+      context,
+      by,
+      shard,
+      "it does not answer, and may have taken over keys that the control plane does not know of",
+    );
+    Object.assign(member, { stage: { name: "behind" }, oustedAt: roster.nextSequence() });
+    roster.state.needsSurvey = true;
+  } else if (member.stage.name === "damaged" && !member.silence && !member.hasOldKit) {
+    const { isWhole } = prospectOf(roster, shard);
+    if (!isWhole && !isAbandoned) return;
+    if (!isWhole)
+      noteLoss(context, by, shard, `it ${member.stage.cause}, and goes on without what it has lost`);
+    member.stage = { name: "mending", isAbandoned };
+  } else return;
+  roster.save();
+  result.found++;
+  result.findings.push({ shard, problem: "disk", key: "", id: "" });
 }
 
-/** A stray is deleted only once all of its holders have it. */
-async function rehome(desk: Desk, shard: Shard, strays: readonly Stray[]): Promise<void> {
-  const byHolder = new Map<string, Stray[]>();
-  for (const stray of strays) {
-    for (const id of holdersOfKey(desk.ring.layout, stray.key, stray.hash))
-      byHolder.set(id, [...(byHolder.get(id) ?? []), stray]);
-  }
-  for (const [id, share] of byHolder) {
-    await desk.call(desk.members.get(id)!, "deliver", { strays: share }).catch((error: unknown) => {
-      throw new Error(`its misplaced records could not be moved to shard ${id}: ${messageOf(error)}`);
+/** Makes a version that changes nothing, so that the history says what was given up. */
+function noteLoss({ roster, changes }: Context, by: string, shard: string, detail: string): void {
+  const { ring } = roster;
+  const summary = `repaired; gave up ${describeLosses([{ shard, detail }])}`;
+  changes.make({ ...changed(ring, { ...ring }), summary }, by);
+}
+
+async function audit(
+  driver: Driver,
+  member: Member,
+  stage: "strays" | "gather" | "spread",
+  order: Order,
+  cursor: AuditCursor,
+  result: Verification,
+): Promise<AuditCursor | undefined> {
+  const { roster, line } = driver.context;
+  const shard = member.address.id;
+  // An earlier stage has said why.
+  if (member.hasOldKit) return undefined;
+  if (!member.contact?.isVetted && !member.silence) await greet(roster, line, member);
+  if (member.silence || member.stage.name !== "current")
+    throw new Error(troubleOf(roster, member) ?? "it is not in service");
+  // An old copy is not deleted while it may be the last.
+  const repair = order.repair && (stage !== "strays" || oldCopiesAreSpare(roster));
+  const withValues = order.rehome.includes(shard);
+  const answer = await line
+    .call(member, "audit", { stage, repair, withValues, cursor })
+    .catch(async (error: unknown) => {
+      // A shard that is a Durable Object may have been evicted since the last step.
+      const { instance } = member;
+      if (
+        !(await greet(roster, line, member)) ||
+        member.instance === instance ||
+        member.stage.name !== "current"
+      )
+        throw error;
+      return line.call(member, "audit", { stage, repair, withValues, cursor });
     });
+  const left = repair ? await settleStrays(driver.context, member, answer.strays, order) : 0;
+  result.records += answer.records;
+  result.found += answer.found - left;
+  result.findings.push(
+    ...answer.findings.slice(0, FINDINGS_MAX - result.findings.length).map((one) => ({ shard, ...one })),
+  );
+  if (answer.unreachable !== undefined)
+    result.unreachable.push({
+      shard: answer.unreachable,
+      error: `shard ${shard} could not compare records with it`,
+    });
+  if (order.repair && !repair && answer.found > 0) {
+    result.found -= answer.found;
+    result.unmended.push({ shard, error: "its misplaced records stay until every shard has a sound disk" });
+  } else if (left > 0) {
+    const repeat = `ringway verify ${roster.name} --repair`;
+    const error =
+      "it has misplaced records that their holders lack. They may be the only copy, or may have been deleted since. " +
+      `Move them with "${repeat} --rehome ${shard}", or delete them with "${repeat} --abandon ${shard}"`;
+    result.unmended.push({ shard, error });
   }
-  await desk.call(shard, "sweep", {
-    spans: strays.map(({ hash, key, id }) => ({ start: hash, end: hash, key, id })),
-  });
+  return answer.next;
 }

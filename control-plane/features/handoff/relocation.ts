@@ -1,0 +1,135 @@
+// Moves a shard to a new address. The disk there becomes an exact copy of the old one, which then serves no more.
+// It lives in memory, and begins again after a restart, sending only what differs.
+import { type Greeting, PROTOCOL, type Position } from "../../../protocol/handoff.ts";
+import { destinationOf } from "../../core/change/addresses.ts";
+import { complete } from "../../core/change/pending.ts";
+import { type PendingAddress, pendingAddresses } from "../../core/state/ring-state.ts";
+import { sendOwnership } from "./chores.ts";
+import { AUTHOR, type Context } from "./context.ts";
+import { isHolder } from "./holdings.ts";
+import type { Callee } from "./line.ts";
+import { type Member, owedTo, type Stage } from "./state.ts";
+
+type Phase =
+  | { readonly name: "greet" }
+  | { readonly name: "enrol" | "retire"; readonly target: Callee }
+  /** The first copy is made while the old disk serves, so that the last has little to send. */
+  | { readonly name: "copy" | "last copy"; readonly target: Callee; readonly after?: Position }
+  | { readonly name: "moved" };
+
+export class Relocation {
+  static readonly CALLS = 2;
+  readonly move: PendingAddress;
+  phase: Phase = { name: "greet" };
+  readonly #context: Context;
+  readonly #member: Member;
+
+  constructor(context: Context, move: PendingAddress) {
+    this.#context = context;
+    this.move = move;
+    this.#member = context.roster.member(move.shard);
+  }
+
+  /** Throws with the reason if the move cannot go on for now. */
+  async step(): Promise<void> {
+    this.phase = await this.#next(this.phase);
+  }
+
+  async #next(phase: Phase): Promise<Phase> {
+    const { roster, line } = this.#context;
+    const member = this.#member;
+    switch (phase.name) {
+      case "greet":
+        return this.#greet();
+      case "enrol":
+        await sendOwnership(this.#context, phase.target, { isNewDisk: true, recovering: true });
+        return { name: "copy", target: phase.target };
+      case "retire":
+        if (!this.#isWanted()) return { name: "moved" };
+        member.isRetiring = true;
+        roster.save();
+        await line.call(member, "retire", { sequence: roster.nextSequence(), url: this.move.url });
+        return { name: "last copy", target: phase.target };
+      case "copy":
+      case "last copy": {
+        const { target, after } = phase;
+        const peer = await line.peerAt(member.address, member.address.id);
+        const { next } = await line.call(target, "refill", {
+          peer,
+          instance: member.instance,
+          earlier: [],
+          after,
+        });
+        if (next) return { ...phase, after: next };
+        if (phase.name === "copy") return { name: "retire", target };
+        return this.#commit(
+          { name: "mending", isAbandoned: false, refill: { sources: [], done: 0 } },
+          target,
+        );
+      }
+      case "moved":
+        return phase;
+    }
+  }
+
+  async #greet(): Promise<Phase> {
+    const { roster, line } = this.#context;
+    const member = this.#member;
+    const { id } = member.address;
+    const isEmptyHanded = !isHolder(roster.ring.layout, id) && !owedTo(roster.state, id);
+    if (member.stage.name === "joining" || isEmptyHanded) return this.#commit({ name: "joining" });
+
+    const address = destinationOf(this.move);
+    const arrived = await line.hello(address, { claims: true }).catch((cause: Error) => {
+      throw new Error(`its new address does not answer (${cause.message})`, { cause });
+    });
+    const isThere = (instance: string | undefined): boolean =>
+      instance !== undefined && instance === arrived.instance;
+    if (isThere(member.instance)) return this.#commit(member.stage);
+    const old: Greeting | undefined = await line.hello(member.address, {}).catch(() => undefined);
+    // The same process, or the same storage; or the old disk serves nothing, and the new one is vetted as any is.
+    const isHalted = member.stage.name === "damaged" && old?.instance === member.instance && old?.barred;
+    if (isThere(old?.instance) || isThere(old?.rival) || isHalted) return this.#commit(member.stage);
+
+    if ((arrived.protocol ?? 1) < PROTOCOL || (old && member.hasOldKit))
+      throw new Error("the origin kit must be upgraded at both addresses before it can move");
+    if (!old && this.move.abandoned.includes(id)) return this.#commit({ name: "mending", isAbandoned: true });
+    if (!old) {
+      throw new Error(
+        `its old address does not answer, and may still be serving; bring it back, or stop it and repeat the change with --abandon ${id}`,
+      );
+    }
+    if (member.stage.name !== "current" || old.instance !== member.instance || owedTo(roster.state, id)) {
+      if (member.contact) member.contact.isVetted = false;
+      throw new Error("its old address is not ready to be copied from");
+    }
+    const peers = new Set(old.peers.map((peer) => peer.id));
+    roster.state.sequence = Math.max(roster.state.sequence, arrived.sequence);
+    return {
+      name: "enrol",
+      target: { address, instance: arrived.instance, contact: { isVetted: true, isHalted: false, peers } },
+    };
+  }
+
+  #commit(stage: Stage, copy?: Callee): Phase {
+    const { plane, roster, changes } = this.#context;
+    const member = this.#member;
+    if (!this.#isWanted()) return { name: "moved" };
+    if (copy && member.stage.name !== "current") throw new Error("its old disk changed during the copy");
+    plane.transaction(() => {
+      changes.make(complete(roster.ring, this.move), AUTHOR);
+      // Brings the member's address up to date.
+      void roster.ring;
+      Object.assign(member, { stage, isRetiring: undefined, setback: undefined });
+      if (copy)
+        Object.assign(member, { instance: copy.instance, progress: copy.progress, contact: copy.contact });
+      roster.save();
+    });
+    return { name: "moved" };
+  }
+
+  #isWanted(): boolean {
+    const { roster } = this.#context;
+    return !roster.state.needsSurvey && pendingAddresses(roster.ring).includes(this.move);
+  }
+}

@@ -1,0 +1,51 @@
+// What is wrong with a shard, and which command gets out of it. Each text follows "shard ID: ".
+import { prospectOf } from "./mending.ts";
+import type { Roster } from "./roster.ts";
+import type { Member } from "./state.ts";
+
+export const NEEDS_UPGRADE =
+  "it runs an older origin kit, and must be upgraded before its data can be moved or verified";
+
+/** Undefined if the shard is in service, or about to be. */
+export function troubleOf(roster: Roster, member: Member): string | undefined {
+  const { name, state } = roster;
+  const { address, stage, silence, failure, leftAt } = member;
+  const { id } = address;
+  if (silence && stage.name === "unsurveyed") {
+    return (
+      `${silence.error}. The control plane must hear what it holds: bring it back, ` +
+      `or go on without it with "ringway verify ${name} --repair --abandon ${id}"`
+    );
+  }
+  if (silence) return leftAt === undefined || stage.name === "behind" ? silence.error : undefined;
+  if (stage.name === "damaged") return `it ${stage.cause}, and serves nothing. ${wayToMend(roster, id)}`;
+  if (failure && failure.count > 0) return failure.error;
+  const unheard = stage.name === "behind" || stage.name === "mending" ? [...state.members.values()] : [];
+  const awaited = unheard.find((other) => other.stage.name === "unsurveyed");
+  return awaited && `it waits to be enrolled until shard ${awaited.address.id} has said what it holds`;
+}
+
+export function wayToMend(roster: Roster, id: string): string {
+  const repair = `ringway verify ${roster.name} --repair`;
+  const { isWhole, away } = prospectOf(roster, id);
+  if (isWhole) return `Put its own disk back, or refill it from the other holders with "${repair}"`;
+  const others = away.length > 0 ? `, bring back ${away.slice(0, 5).join(", ")}` : "";
+  return `No other shard is sure to have its records. Put its own disk back${others}, or give up what it has lost with "${repair} --abandon ${id}"`;
+}
+
+/** Why a pending change cannot use the shard. */
+export function obstacleOf(roster: Roster, member: Member): string | undefined {
+  const { address, stage, silence, hasOldKit, setback } = member;
+  const trouble = troubleOf(roster, member);
+  const abort = `"ringway abort ${roster.name}"`;
+  if (silence && stage.name !== "unsurveyed") {
+    const giveUp =
+      stage.name === "joining"
+        ? ""
+        : `, or repeat the change with --abandon ${address.id} to go on without it`;
+    return `${silence.error}. Bring it back, or stop with ${abort}${giveUp}`;
+  }
+  if (trouble !== undefined) return trouble;
+  if (hasOldKit) return NEEDS_UPGRADE;
+  return setback && `${setback.error}. It is tried again; ${abort} stops that`;
+}

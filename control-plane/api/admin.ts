@@ -10,9 +10,10 @@ import { chunksOf, jsonResponse, streamOf } from "./messages.ts";
 
 const BACKUP_BYTES_MAX = 128 * 2 ** 20;
 
-async function recovering({ plane, caller, query }: Call<"POST /v1/snapshot/adopt">): Promise<Recovering> {
-  const { dryRun, force, reason } = query;
-  return { plane, stored: await readStored(plane), dryRun, force, author: { by: caller.name, reason } };
+async function recovering(call: Call<"POST /v1/snapshot/adopt">): Promise<Recovering> {
+  const { reason, ...consent } = call.query;
+  const terms = { ...consent, author: { by: call.caller.name, reason } };
+  return { ...call, stored: await readStored(call.plane), terms };
 }
 
 export const adminHandlers: Handlers<keyof typeof adminOperations> = {

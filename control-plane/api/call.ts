@@ -1,5 +1,5 @@
 import type * as z from "zod";
-import type { Plane } from "../core/plane.ts";
+import type { Core } from "../core/index.ts";
 import type { Token } from "./contract/admin.ts";
 import type { CallName, Contract } from "./contract/index.ts";
 import type { Frozen, ParametersOf } from "./contract/operation.ts";
@@ -15,8 +15,7 @@ type AnswerTo<Name extends CallName> =
   Contract[Name]["response"] extends z.ZodType<infer Answer> ? Frozen<Answer> : never;
 
 /** A request that has been authenticated, authorised and checked against the contract. */
-export interface Call<Name extends CallName = CallName> {
-  readonly plane: Plane;
+export interface Call<Name extends CallName = CallName> extends Core {
   readonly caller: Token;
   readonly request: Request;
   readonly params: ParametersOf<Name>;

@@ -1,67 +1,57 @@
 // The calls that change a ring. Each names the proposal to make; `change` does the rest.
 
-import { enact } from "../core/change/enact.ts";
-import { abortPin, commitPins, pausePin, removePin, setPins } from "../core/change/pins.ts";
+import type { Outcome } from "../core/change/changes.ts";
+import { abort, commitByHand, pause } from "../core/change/pending.ts";
+import { removePin, setPins } from "../core/change/pins.ts";
 import type { Intent, Proposal } from "../core/change/proposal.ts";
 import { applySpec, deleteRing, rollBack } from "../core/change/ring.ts";
-import { demoteShard, findShard, patchShard, putShard, removeShard } from "../core/change/shards.ts";
-import { abort, checkFenced, commit, pause } from "../core/change/staged.ts";
-import type { Plane } from "../core/plane.ts";
-import { hasAutoHandoff, type RingState } from "../core/state/ring-state.ts";
-import { guardOnlyCopies } from "../features/handoff/index.ts";
-import { renewLease } from "../features/leases.ts";
+import { demoteShard, patchShard, putShard, removeShard, shardOf } from "../core/change/shards.ts";
+import type { Core } from "../core/index.ts";
+import type { RingState } from "../core/state/ring-state.ts";
 import { authoriseShard } from "./access/permissions.ts";
 import type { Handlers, Reply } from "./call.ts";
 import type { Token } from "./contract/admin.ts";
 import type { CallName } from "./contract/index.ts";
-import type { Outcome } from "./contract/plan.ts";
 
-interface ChangeCall {
-  readonly plane: Plane;
+interface ChangeCall extends Core {
   readonly caller: Token;
   readonly params: { readonly ring: string };
-  readonly query: Pick<Intent, "dryRun" | "force" | "steps" | "everyMs"> & { readonly reason?: string };
+  readonly query: Pick<Intent, "dryRun" | "force" | "abandon" | "steps" | "everyMs"> & {
+    readonly reason?: string;
+  };
   commit(write: () => Reply<Outcome>): Response;
 }
 
 const STATUS = { created: 201, changed: 200, staged: 202, unchanged: 200, deleted: 200 };
 
-export async function change(
+function change(
   call: ChangeCall,
   propose: (intent: Intent) => Proposal,
   afterwards?: () => void,
 ): Promise<Response> {
-  const { plane, caller, params, query } = call;
-  const { dryRun = false, force = false, steps, everyMs, reason } = query;
-  const version = plane.rings.nextVersion(params.ring);
+  const { changes, caller, params, query } = call;
+  const { dryRun, force, abandon, steps, everyMs, reason } = query;
   const author = { by: caller.name, reason };
-  const intent = {
+  const request = {
     ring: params.ring,
-    version,
-    at: plane.now(),
     author,
     dryRun,
     force,
+    abandon,
     steps,
     everyMs,
     onlyRings: caller.rings,
   };
-  const proposal = propose(intent);
-
-  const { before, after } = proposal;
-  if (before && !before.staged && after?.staged && hasAutoHandoff(before)) {
-    await guardOnlyCopies(plane, before, after.staged.layout, { force, dryRun });
-    // That was the only wait. If the ring changed during it, start again from what it is now.
-    if (plane.rings.get(params.ring) !== before) return change(call, propose, afterwards);
-  }
-  return call.commit(() => {
-    const outcome = enact(plane, proposal, intent);
-    if (!dryRun) afterwards?.();
-    return { status: dryRun ? 200 : STATUS[outcome.result], body: outcome };
-  });
+  return changes.request(request, propose, (enact) =>
+    call.commit(() => {
+      const outcome = enact();
+      if (!dryRun) afterwards?.();
+      return { status: dryRun ? 200 : STATUS[outcome.result], body: outcome };
+    }),
+  );
 }
 
-/** For a change to a ring that must exist. */
+/** For a change to a ring that must exist. `afterwards` runs in the transaction of a real call. */
 export function edit(
   call: ChangeCall,
   propose: (ring: RingState, intent: Intent) => Proposal,
@@ -70,32 +60,23 @@ export function edit(
   return change(call, (intent) => propose(call.plane.rings.require(intent.ring), intent), afterwards);
 }
 
-function fenced(proposal: Proposal, isFenced: boolean): Proposal {
-  checkFenced(proposal.before!, isFenced);
-  return proposal;
-}
-
 export const changeHandlers = {
   "PUT /v1/rings/{ring}": (call) => change(call, (intent) => applySpec(call.plane, call.body, intent)),
-  "DELETE /v1/rings/{ring}": (call) => edit(call, deleteRing),
+  "DELETE /v1/rings/{ring}": (call) => change(call, (intent) => deleteRing(call.plane, intent)),
   "POST /v1/rings/{ring}/rollback": (call) =>
     change(call, (intent) => rollBack(call.plane, call.body.version, intent)),
 
   "PUT /v1/rings/{ring}/shards/{id}": (call) => {
-    const { plane, caller, params, body } = call;
+    const { plane, hooks, caller, params, body } = call;
     const isLease = body.leaseMs !== undefined;
     const propose = (ring: RingState, intent: Intent): Proposal => {
-      const existing =
-        findShard(ring.layout, params.id) ?? (ring.staged && findShard(ring.staged.layout, params.id));
-      authoriseShard(caller, { ...body, id: params.id }, existing);
+      authoriseShard(caller, { ...body, id: params.id }, shardOf(ring, params.id));
       const proposal = putShard(plane, ring, params.id, body, intent);
-      return isLease ? { ...proposal, action: "lease", danger: undefined } : proposal;
+      return isLease ? { ...proposal, action: "lease", dangers: [] } : proposal;
     };
-    return edit(
-      call,
-      propose,
-      () => isLease && renewLease(plane, plane.rings.require(params.ring), params.id),
-    );
+    return edit(call, propose, () => {
+      for (const each of isLease ? hooks : []) each.onLease?.(plane.rings.require(params.ring), params.id);
+    });
   },
   "PATCH /v1/rings/{ring}/shards/{id}": (call) =>
     edit(call, (ring, intent) => patchShard(call.plane, ring, call.params.id, call.body, intent)),
@@ -104,10 +85,11 @@ export const changeHandlers = {
   "POST /v1/rings/{ring}/shards/{id}/demote": (call) =>
     edit(call, (ring, intent) => demoteShard(ring, call.params.id, intent)),
 
-  "POST /v1/rings/{ring}/commit": (call) => edit(call, (ring) => fenced(commit(ring), call.query.fenced)),
-  "POST /v1/rings/{ring}/abort": (call) => edit(call, abort),
-  "POST /v1/rings/{ring}/pause": (call) => edit(call, (ring) => pause(ring, true)),
-  "POST /v1/rings/{ring}/resume": (call) => edit(call, (ring) => pause(ring, false)),
+  "POST /v1/rings/{ring}/commit": (call) =>
+    edit(call, (ring) => commitByHand(ring, undefined, call.query.fenced)),
+  "POST /v1/rings/{ring}/abort": (call) => edit(call, (ring) => abort(ring)),
+  "POST /v1/rings/{ring}/pause": (call) => edit(call, (ring) => pause(ring, undefined, true)),
+  "POST /v1/rings/{ring}/resume": (call) => edit(call, (ring) => pause(ring, undefined, false)),
 
   "PATCH /v1/rings/{ring}/pins": (call) =>
     edit(call, (ring, intent) =>
@@ -122,10 +104,10 @@ export const changeHandlers = {
   "DELETE /v1/rings/{ring}/pins/{key}": (call) =>
     edit(call, (ring, intent) => removePin(ring, call.params.key, intent)),
   "POST /v1/rings/{ring}/pins/{key}/commit": (call) =>
-    edit(call, (ring) => fenced(commitPins(ring, [call.params.key]), call.query.fenced)),
-  "POST /v1/rings/{ring}/pins/{key}/abort": (call) => edit(call, (ring) => abortPin(ring, call.params.key)),
+    edit(call, (ring) => commitByHand(ring, call.params.key, call.query.fenced)),
+  "POST /v1/rings/{ring}/pins/{key}/abort": (call) => edit(call, (ring) => abort(ring, call.params.key)),
   "POST /v1/rings/{ring}/pins/{key}/pause": (call) =>
-    edit(call, (ring) => pausePin(ring, call.params.key, true)),
+    edit(call, (ring) => pause(ring, call.params.key, true)),
   "POST /v1/rings/{ring}/pins/{key}/resume": (call) =>
-    edit(call, (ring) => pausePin(ring, call.params.key, false)),
+    edit(call, (ring) => pause(ring, call.params.key, false)),
 } satisfies Partial<Handlers<CallName>>;

@@ -30,11 +30,13 @@ export interface Attempt {
   end(): void;
 }
 
-const running = (): Map<string, number> => new Map();
+/** When each attempt that is still running began, by its key. */
+export type RunningAttempts = Map<string, number>;
 
 /** Only a success is kept: a refusal changed nothing, so the call may be tried again under its key. */
 export async function beginAttempt(
   plane: Plane,
+  started: RunningAttempts,
   caller: Token,
   request: Request,
   body: string,
@@ -55,7 +57,6 @@ export async function beginAttempt(
       "This key was used for a different request. Use a new key for each change.",
     );
   }
-  const started = plane.memory(running);
   if (!first && plane.now() - (started.get(key) ?? -Infinity) < RUNNING_MS_MAX) {
     throw new Problem("request_in_progress", "Wait for the first attempt to end, then repeat the call.");
   }

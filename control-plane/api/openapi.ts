@@ -49,6 +49,7 @@ export function openApiDocument(): Json {
       ...Object.entries(query?.shape ?? {}).map(([name, schema]) => ({
         name,
         in: "query",
+        explode: false,
         schema: describe(schema, "output"),
       })),
       ...(isWrite(name, operation) ? WRITE_HEADERS : []),

@@ -4,11 +4,10 @@ import type { Move } from "../../ring/build/moves.ts";
 import { holderIds, keyMoves, LISTED_MAX } from "../../ring/build/plan.ts";
 import { encodeSnapshot } from "../../ring/build/snapshot.ts";
 import { type Cells, slotCount } from "../../ring/table.ts";
-import { requireStaged } from "../core/change/staged.ts";
+import { requireStaged } from "../core/change/pending.ts";
 import { encodedRing } from "../core/publish/publication.ts";
-import { publishedVersion, publishing } from "../core/publish/publisher.ts";
 import type { HistoryEntry } from "../core/state/record.ts";
-import type { RingState } from "../core/state/ring-state.ts";
+import { pendingLayout, pendingPins, type RingState } from "../core/state/ring-state.ts";
 import { iso } from "../core/time.ts";
 import { maySee } from "./access/permissions.ts";
 import type { Handlers } from "./call.ts";
@@ -19,7 +18,7 @@ import { jsonResponse, streamOf } from "./messages.ts";
 
 const NUMBERS_A_PIECE = 65_536;
 
-function authorship({ at, by, reason }: Pick<HistoryEntry, "at" | "by" | "reason">): {
+export function authorship({ at, by, reason }: Pick<HistoryEntry, "at" | "by" | "reason">): {
   at: string;
   by: string;
   reason?: string;
@@ -27,11 +26,12 @@ function authorship({ at, by, reason }: Pick<HistoryEntry, "at" | "by" | "reason
   return { at: iso(at), by, reason };
 }
 
-export function pinMoveViews({ layout, pinMoves, released }: RingState): PinMoveView[] {
+export function pinMoveViews(ring: RingState): PinMoveView[] {
+  const { layout } = ring;
   const holders = holderIds(layout);
   const unpinnedHolders = holderIds({ ...layout, pins: new Map() });
-  const lastHolders = new Map(released);
-  return pinMoves.map((move) => ({
+  const lastHolders = new Map(ring.lastHolders);
+  return pendingPins(ring).map((move) => ({
     key: move.key,
     from: holders(move.key)[0] ?? lastHolders.get(move.key) ?? null,
     to: move.pin ?? unpinnedHolders(move.key)[0] ?? null,
@@ -68,31 +68,33 @@ function* arrayJson(prefix: string, numbers: Cells | Uint32Array): Generator<str
 }
 
 export const readHandlers = {
-  "GET /v1/rings": ({ plane, caller }) => {
+  "GET /v1/rings": ({ plane, publisher, caller }) => {
     const visible = plane.rings.records().filter(({ name }) => maySee(caller, name));
     const rings = visible
       .flatMap(({ name }) => plane.rings.get(name) ?? [])
-      .map(({ name, version, layout: { spec }, staged, pinMoves, failing }) => ({
+      .map(({ name, version, layout: { spec }, pending, failing }) => ({
         name,
         version,
-        publishedVersion: publishedVersion(plane, name),
+        publishedVersion: publisher.publishedVersion(name),
         mode: spec.mode,
         routes: spec.routes,
         keyless: spec.keyless,
         shardCount: spec.shards.length,
         down: spec.shards.filter((shard) => shard.down).length,
         failing: failing.length,
-        staged: staged !== undefined || pinMoves.length > 0,
+        staged: pending.length > 0,
       }));
     return {
       rings,
       deleted: visible.filter(({ live }) => !live).map(({ name }) => name),
-      publishing: publishing(plane),
+      publishing: publisher.publishing(),
     };
   },
 
   "GET /v1/rings/{ring}": ({ plane, params }) => {
-    const { name, version, layout, staged } = plane.rings.require(params.ring);
+    const ring = plane.rings.require(params.ring);
+    const { name, version, layout } = ring;
+    const staged = pendingLayout(ring);
     return {
       name,
       version,

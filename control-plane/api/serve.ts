@@ -3,27 +3,33 @@ import { concatBytes } from "@noble/hashes/utils";
 import { fields, NAME_RULE, name as nameSchema, parseFields } from "../../ring/build/spec/fields.ts";
 import { SpecError } from "../../ring/build/spec-error.ts";
 import { ADMIN_BODY_BYTES_MAX } from "../../ring/limits.ts";
+import type { Core } from "../core/index.ts";
 import type { Plane } from "../core/plane.ts";
 import { messageOf, Problem } from "../core/problem.ts";
-import { lookAtKv, refuseIfForeign } from "../core/publish/publisher.ts";
 import { authorise } from "./access/permissions.ts";
 import { authenticate } from "./access/tokens.ts";
-import type { Call, Reply } from "./call.ts";
+import type { Call, Handlers, Reply } from "./call.ts";
 import { type CallName, operations } from "./contract/index.ts";
 import { isWrite, type Operation } from "./contract/operation.ts";
-import { handlers } from "./handlers.ts";
-import { beginAttempt } from "./idempotency.ts";
+import { beginAttempt, type RunningAttempts } from "./idempotency.ts";
 import { chunksOf, jsonResponse } from "./messages.ts";
 
 const NO_QUERY = fields({});
 
+export interface Api {
+  readonly core: Core;
+  readonly handlers: Handlers<CallName>;
+  readonly runningAttempts: RunningAttempts;
+}
+
 export async function serve(
-  plane: Plane,
+  { core, handlers, runningAttempts }: Api,
   name: CallName,
   request: Request,
   params: Record<string, string>,
 ): Promise<Response> {
   const operation: Operation = operations[name];
+  const { plane, publisher } = core;
   const { ring } = params;
   const caller = await authenticate(plane, request);
   authorise(caller, operation, ring);
@@ -33,12 +39,13 @@ export async function serve(
   const text = operation.rawBody ? "" : await readText(request);
 
   const writes = isWrite(name, operation);
-  await lookAtKv(plane, writes);
-  const attempt = writes && !query.dryRun ? await beginAttempt(plane, caller, request, text) : undefined;
+  await publisher.lookAtKv(writes);
+  const attempt =
+    writes && !query.dryRun ? await beginAttempt(plane, runningAttempts, caller, request, text) : undefined;
 
   const checkPreconditions = (): void => {
     if (!writes) return;
-    if (!operation.recovers) refuseIfForeign(plane);
+    if (!operation.recovers) publisher.refuseIfForeign();
     if (ring !== undefined) checkVersion(plane, ring, request);
   };
   const commit = (write: () => Reply): Response =>
@@ -57,7 +64,7 @@ export async function serve(
     checkPreconditions();
     const body = operation.body && parseFields(operation.body, parseJson(text));
     const handler = handlers[name] as (call: Record<keyof Call, unknown>) => unknown;
-    const answer = await handler({ plane, caller, request, params, query, body, commit });
+    const answer = await handler({ ...core, caller, request, params, query, body, commit });
     return answer instanceof Response ? answer : commit(() => ({ body: answer }));
   } finally {
     attempt?.end();
@@ -66,8 +73,11 @@ export async function serve(
 
 /** Unknown parameters are refused: a misspelt `dryRun` must not make the real change. */
 function parseQuery(operation: Operation, request: Request): { dryRun?: unknown } {
+  const { searchParams } = new URL(request.url);
+  // Joined, a list that is given twice adds up, and a flag that is given twice is refused.
+  const given = Array.from(searchParams.keys(), (name) => [name, searchParams.getAll(name).join()]);
   try {
-    return parseFields(operation.query ?? NO_QUERY, Object.fromEntries(new URL(request.url).searchParams));
+    return parseFields(operation.query ?? NO_QUERY, Object.fromEntries(given));
   } catch (error) {
     if (!(error instanceof SpecError)) throw error;
     throw new Problem(

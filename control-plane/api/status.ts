@@ -1,45 +1,34 @@
-import type * as z from "zod";
+import { addressOf } from "../../ring/build/addresses.ts";
 import { fairShares } from "../../ring/build/balanced/index.ts";
 import type { Layout } from "../../ring/build/layout.ts";
 import { memoized } from "../../ring/build/memoized.ts";
 import { sharesOf } from "../../ring/build/moves.ts";
-import { keyMoves } from "../../ring/build/plan.ts";
-import type { Plane } from "../core/plane.ts";
-import { publishedVersion, publishing } from "../core/publish/publisher.ts";
-import { hasAutoHandoff, type RingState } from "../core/state/ring-state.ts";
+import { hasIdleReplicas } from "../../ring/build/spec/rules.ts";
+import { slotsLeft } from "../core/change/pending.ts";
+import type { Core } from "../core/index.ts";
+import { pendingAddresses, pendingLayout, type RingState } from "../core/state/ring-state.ts";
 import { iso } from "../core/time.ts";
-import { handoffStatus, kitErrors } from "../features/handoff/index.ts";
-import { healthView } from "../features/health/index.ts";
-import { leaseExpiries } from "../features/leases.ts";
-import { bookOf } from "../features/traffic/book.ts";
-import { loadView } from "../features/traffic/load.ts";
 import type { Handlers } from "./call.ts";
-import type { Frozen } from "./contract/operation.ts";
-import type { handoff, status, statusOperations } from "./contract/status.ts";
-import { pinMoveViews } from "./reads.ts";
-
-export type Status = Frozen<z.infer<typeof status>>;
+import type { statusOperations } from "./contract/status.ts";
+import type { Feature, Status, StatusPart } from "./feature.ts";
+import { authorship, pinMoveViews } from "./reads.ts";
 
 const shares = memoized((layout: Layout) => ({
   held: sharesOf(layout).copies,
   fair: fairShares(layout.spec).shares,
 }));
 
-const slotsLeft = memoized(({ layout, staged }: RingState): number => {
-  let count = 0;
-  for (const _ of keyMoves(layout, staged!.layout)) count++;
-  return count;
-});
-
 function idsOnlyIn(layout: Layout, other: Layout): string[] {
   const ids = new Set(other.spec.shards.map((shard) => shard.id));
   return layout.spec.shards.map((shard) => shard.id).filter((id) => !ids.has(id));
 }
 
-function handoffOf(plane: Plane, ring: RingState): z.infer<typeof handoff> | null {
-  const { layout, staged } = ring;
+function handoffOf(ring: RingState, parts: readonly StatusPart[]): Status["handoff"] {
+  const { layout } = ring;
+  const staged = pendingLayout(ring);
   if (!staged) return null;
   const { steps } = staged;
+  const progress = parts.find((part) => part.handoff)?.handoff;
   return {
     kind: steps ? "steps" : layout.spec.handoff,
     version: staged.version,
@@ -49,51 +38,73 @@ function handoffOf(plane: Plane, ring: RingState): z.infer<typeof handoff> | nul
     arriving: idsOnlyIn(staged.layout, layout),
     leaving: idsOnlyIn(layout, staged.layout),
     steps: steps && { done: steps.done, count: steps.count, nextAt: iso(steps.nextAt) },
-    ...(hasAutoHandoff(ring) && handoffStatus(plane, ring)),
+    ...progress,
+    // The pace so far says nothing about a handoff that is held up.
+    ...(progress?.error !== undefined && { timeLeftMs: null }),
   };
 }
 
-export function statusOf(plane: Plane, ring: RingState): Status {
+function addressMovesOf(ring: RingState, parts: readonly StatusPart[]): Status["addressMoves"] {
+  const moves = new Map(pendingAddresses(ring).map((move) => [move.shard, move]));
+  return ring.layout.spec.shards.flatMap((shard) => {
+    const move = moves.get(shard.id);
+    if (!move) return [];
+    const [error] = parts.flatMap((part) => part.addressError?.(shard.id) ?? []);
+    return { shard: shard.id, from: addressOf(shard), to: addressOf(move), ...authorship(move), error };
+  });
+}
+
+/** Settings that an earlier release allowed, and that a new ring is refused. */
+function warningsOf({ layout: { spec } }: RingState): string[] {
+  if (!hasIdleReplicas(spec)) return [];
+  return [
+    `Nobody copies writes to the other holders, so only one of the ${spec.replicas} has the data. ` +
+      'Set writes to "majority" or "all", or shardsReplicate to true if the shards copy writes among themselves.',
+  ];
+}
+
+export function statusOf({ publisher }: Core, features: readonly Feature[], ring: RingState): Status {
   const { layout } = ring;
   const { held, fair } = shares(layout);
-  const expiries = leaseExpiries(plane, ring);
-  const health = healthView(plane, ring.name);
-  const seen = bookOf(plane).of(ring.name);
-  const traffic = seen.figures?.view(plane.now());
-  const load = loadView(seen.known(ring), layout, plane.now());
-  return {
+  const parts = features.flatMap((feature) => feature.status?.(ring) ?? []);
+  const own: Status = {
     ring: ring.name,
     mode: layout.spec.mode,
     version: ring.version,
-    publishedVersion: publishedVersion(plane, ring.name),
-    publishing: publishing(plane),
-    handoff: handoffOf(plane, ring),
+    publishedVersion: publisher.publishedVersion(ring.name),
+    publishing: publisher.publishing(),
+    handoff: handoffOf(ring, parts),
     pinMoves: pinMoveViews(ring),
-    kitErrors: kitErrors(plane, ring),
-    healthChecks: health.ring,
-    traffic: traffic?.ring ?? null,
-    load: load?.ring ?? null,
+    addressMoves: addressMovesOf(ring, parts),
+    warnings: [...warningsOf(ring), ...parts.flatMap((part) => part.warnings ?? [])],
+    kitErrors: [],
+    healthChecks: null,
+    traffic: null,
+    load: null,
     spread: layout.spread,
     rebalanced: layout.tuning !== undefined,
     shards: layout.spec.shards.map((shard, i) => {
       const { id, url, weight, zone, down = false } = shard;
-      return {
+      const row: Status["shards"][number] = {
         id,
         url,
         weight,
         zone,
         down,
-        leaseExpiresAt: expiries.has(id) ? iso(expiries.get(id)!) : undefined,
-        share: held[i]!,
-        fairShare: fair[i]!,
-        ...health.shard(shard),
-        traffic: traffic?.shard(id),
-        ...load?.shard(i),
+        share: held[i] ?? 0,
+        fairShare: fair[i] ?? 0,
+        health: "unknown",
+        reason: "no health checks",
+        avoided: false,
       };
+      for (const part of parts) Object.assign(row, part.shard?.(shard, i));
+      return row;
     }),
   };
+  for (const part of parts) Object.assign(own, part.ring);
+  return own;
 }
 
-export const statusHandlers: Handlers<keyof typeof statusOperations> = {
-  "GET /v1/rings/{ring}/status": ({ plane, params }) => statusOf(plane, plane.rings.require(params.ring)),
-};
+export function statusHandlers(status: (ring: RingState) => Status): Handlers<keyof typeof statusOperations> {
+  return { "GET /v1/rings/{ring}/status": ({ plane, params }) => status(plane.rings.require(params.ring)) };
+}

@@ -2,22 +2,25 @@ import { shardBase, TOKEN_HEADER } from "../../protocol/names.ts";
 import { shardToken } from "../../ring/digest.ts";
 import type { Shard } from "../../ring/spec.ts";
 import type { Env, Fetcher, ObjectStorage, World } from "./platform.ts";
+import { messageOf } from "./problem.ts";
+import { type Settings, settingsFor } from "./settings.ts";
 import { Blobs } from "./state/blobs.ts";
 import { Rings } from "./state/rings.ts";
 
-/** One running instance of the control plane: its stored state, its memory and its ways out. */
+/** One running instance of the control plane: its stored state, its settings and its ways out. */
 export class Plane {
   readonly storage: ObjectStorage;
   readonly env: Env;
   readonly world: World;
   readonly blobs: Blobs;
   readonly rings: Rings;
-  readonly #memory = new Map<unknown, unknown>();
+  readonly settings: Settings;
 
   constructor(storage: ObjectStorage, env: Env, world: World) {
     this.storage = storage;
     this.env = env;
     this.world = world;
+    this.settings = settingsFor(env);
     this.blobs = new Blobs(storage);
     this.rings = new Rings(storage, this.blobs);
   }
@@ -37,14 +40,13 @@ export class Plane {
     }
   }
 
-  /** A feature's own memory, made on first use. It is lost whenever the runtime evicts the object. */
-  memory<Memory>(create: (plane: Plane) => Memory): Memory {
-    if (!this.#memory.has(create)) this.#memory.set(create, create(this));
-    return this.#memory.get(create) as Memory;
-  }
-
   /** Calls a shard as the router would: through its binding, with its token, past the cache, following nothing. */
-  async callShard(ring: string, shard: Shard, path: string, init: RequestInit = {}): Promise<Response> {
+  async callShard(
+    ring: string,
+    shard: Pick<Shard, "id" | "url" | "binding">,
+    path: string,
+    init: RequestInit = {},
+  ): Promise<Response> {
     const request = new Request(shardBase(shard.url) + path, {
       ...init,
       redirect: "manual",
@@ -57,4 +59,9 @@ export class Plane {
     if (!binding?.fetch) throw new Error(`the control plane has no binding named ${shard.binding}`);
     return binding.fetch(request);
   }
+}
+
+/** The runtime refused a call because the event had made too many, which says nothing about the shard. */
+export function isOverCallLimit(error: unknown): boolean {
+  return /too many (api requests|subrequests)|subrequest depth limit/i.test(messageOf(error));
 }

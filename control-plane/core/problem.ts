@@ -28,7 +28,6 @@ export const PROBLEMS = {
   body_too_large: [413, "The request is too large"],
   idempotency_mismatch: [422, "The Idempotency-Key was used for another request"],
   internal_error: [500, "The control plane failed"],
-  shard_unreachable: [502, "A shard could not be reached"],
   token_not_configured: [503, "The control plane has no token"],
   unavailable: [503, "The control plane is not available"],
 } as const satisfies Record<string, readonly [number, string]>;

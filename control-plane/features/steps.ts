@@ -1,38 +1,38 @@
 // Brings a cache ring to its staged layout a part at a time, so that a cold shard does not flood what is behind it.
 import type { Move } from "../../ring/build/moves.ts";
 import { keyMoves } from "../../ring/build/plan.ts";
-import { enact, ownIntent } from "../core/change/enact.ts";
-import { advance, commit } from "../core/change/staged.ts";
-import type { Plane } from "../core/plane.ts";
-import { isForeign } from "../core/publish/publisher.ts";
+import type { Feature } from "../api/feature.ts";
+import { advance, complete } from "../core/change/pending.ts";
+import type { Core } from "../core/index.ts";
 import type { Job } from "../core/scheduler.ts";
-import type { RingState } from "../core/state/ring-state.ts";
+import { pendingLayout, type RingState } from "../core/state/ring-state.ts";
 
-export const stepsJob: Job = {
-  name: "stepping",
-  repeats: true,
-  dueAt: (plane) => (isForeign(plane) ? Infinity : Math.min(...plane.rings.all().map(nextStepAt))),
-  run(plane: Plane): void {
-    for (const ring of plane.rings.all()) if (nextStepAt(ring) <= plane.now()) step(plane, ring);
-  },
-};
-
-function nextStepAt(ring: RingState): number {
-  return ring.staged?.steps?.nextAt ?? Infinity;
+export function stepsFeature(core: Core): Feature {
+  const { rings } = core.plane;
+  const job: Job = {
+    name: "stepping",
+    repeats: true,
+    dueAt: () => Math.min(...rings.all().map((ring) => pendingLayout(ring)?.steps?.nextAt ?? Infinity)),
+    run(): void {
+      for (const ring of rings.all()) stepIfDue(core, ring);
+    },
+  };
+  return { handlers: {}, jobs: [job] };
 }
 
-function step(plane: Plane, ring: RingState): void {
-  const staged = ring.staged!;
-  const { count, done, everyMs } = staged.steps!;
+function stepIfDue({ plane, changes }: Core, ring: RingState): void {
+  const staged = pendingLayout(ring);
+  if (!staged?.steps || staged.steps.nextAt > plane.now()) return;
+  const { count, done, everyMs } = staged.steps;
   if (done + 1 === count) {
-    enact(plane, commit(ring), ownIntent(plane, ring.name, staged.by));
+    changes.make(complete(ring, staged), staged.by);
     return;
   }
   // Each move goes straight to its final holders, so no key moves twice.
-  const portion: Move[] = [];
+  const ranges: Move[] = [];
   let position = 0;
   for (const move of keyMoves(ring.layout, staged.layout))
-    if (position++ % (count - done) === 0) portion.push(move);
+    if (position++ % (count - done) === 0) ranges.push(move);
   const steps = { count, done: done + 1, everyMs, nextAt: plane.now() + everyMs };
-  advance(plane, { ...ring, staged: { ...staged, steps } }, portion);
+  changes.make(advance(ring, { ranges, steps }), staged.by);
 }

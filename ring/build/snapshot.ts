@@ -27,6 +27,7 @@ export interface Publication {
   /** Ids of the shards that fail their health checks. */
   readonly failing?: ReadonlySet<string>;
   readonly paused?: format.Paused;
+  readonly closed?: boolean;
 }
 
 /** Encoded apart from the snapshot, so that a ring that has not changed need not be encoded again. */
@@ -34,7 +35,7 @@ export interface EncodedRing extends format.DirectoryEntry {
   readonly section: Uint8Array<ArrayBuffer>;
 }
 
-function ringParts({ version, layout, arriving = [], failing, paused }: Publication): format.Parts {
+function ringParts({ version, layout, arriving = [], failing, paused, closed }: Publication): format.Parts {
   const { table, pins } = layout;
   const { shards: members, ...rules } = layout.spec;
   const shards =
@@ -50,10 +51,11 @@ function ringParts({ version, layout, arriving = [], failing, paused }: Publicat
     partial: layout.partial,
     spread: indexedSpread(layout),
     paused,
+    closed,
   };
   return {
     meta: encoder.encode(JSON.stringify(meta)),
-    flags: shardFlags(shards, failing),
+    flags: closed ? new Uint8Array(shards.length).fill(format.DOWN) : shardFlags(shards, failing),
     ...shardParts(shards),
     cells: bytesOf(table.cells),
     points: bytesOf(table.points),

@@ -38,6 +38,8 @@ export interface RingMeta {
   readonly spread: readonly IndexedSpreadKey[];
   /** The ring has `paused` hash ranges or keys: writes to them are refused for now. */
   readonly paused?: Paused;
+  /** A deleted store, listed to keep its routes from other rings. Every shard is flagged as down. */
+  readonly closed?: boolean;
 }
 
 export interface Paused {

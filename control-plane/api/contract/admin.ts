@@ -1,8 +1,10 @@
 import * as z from "zod";
 import { fields, name } from "../../../ring/build/spec/fields.ts";
 import { RINGS_MAX } from "../../../ring/limits.ts";
+import { backupPart } from "../../core/backup/document.ts";
 import { ringRecord, STATE_FORMAT } from "../../core/state/record.ts";
 import { type Operations, scope, writeQuery } from "./operation.ts";
+import { lost, needsAbandon, result } from "./plan.ts";
 
 const patterns = z
   .array(
@@ -32,12 +34,6 @@ const tokenFields = {
 const token = z.object({ id: z.string(), ...tokenFields, createdAt: z.iso.datetime() }).meta({ id: "Token" });
 export type Token = z.infer<typeof token>;
 
-export const backupPart = z.object({
-  id: z.string(),
-  sha256: z.string(),
-  base64: z.array(z.string()).describe("The part's bytes, in pieces."),
-});
-
 const backup = z
   .object({
     ringwayBackup: z.literal(STATE_FORMAT),
@@ -53,17 +49,19 @@ const recovery = z
   .object({
     dryRun: z.boolean(),
     needsForce: z.boolean(),
+    needsAbandon,
     rings: z.array(
       z.object({
         name: z.string(),
-        result: z.enum(["created", "changed", "unchanged", "deleted"]),
+        result,
         version: z.int(),
         moved: z.number().describe("The fraction of slot copies that move, against what routers have now."),
+        lost,
       }),
     ),
+    notes: z.array(z.string()),
   })
   .meta({ id: "Recovery" });
-export type Recovery = z.infer<typeof recovery>;
 
 const admin = { scope: "admin", global: true, recovers: true } as const;
 const recover = { ...admin, query: writeQuery, response: recovery } as const;

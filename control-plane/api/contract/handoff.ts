@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { fields } from "../../../ring/build/spec/fields.ts";
-import { flag, type Operations } from "./operation.ts";
+import { flag, type Operations, shardIds } from "./operation.ts";
 
 /** What an automatic handoff adds to `status.handoff`. */
 export const autoProgress = z.object({
@@ -46,6 +46,10 @@ export const handoffOperations = {
     query: fields({
       repair: flag.describe("Mend what is found."),
       dryRun: flag.describe("Change nothing, even with repair."),
+      abandon: shardIds.describe(
+        "With repair: give up what only these shards had, and their misplaced records.",
+      ),
+      rehome: shardIds.describe("With repair: move these shards' misplaced records to their holders."),
     }),
     body: fields({ cursor: cursor.optional() }),
     response: verification,

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { fields } from "../../../ring/build/spec/fields.ts";
+import { fields, name } from "../../../ring/build/spec/fields.ts";
 
 export const scope = z.enum(["read", "write", "admin", "register"]);
 export type Scope = z.infer<typeof scope>;
@@ -33,9 +33,17 @@ export function isWrite(call: string, operation: Operation): boolean {
 /** A bare `?dryRun` must not make the real change. */
 export const flag = z.stringbool({ truthy: ["true", "1", ""], falsy: ["false", "0"] }).default(false);
 
+/** Shard ids, with commas between them. */
+export const shardIds = z
+  .preprocess((text: string) => text.split(",").filter(Boolean), z.array(name).readonly())
+  .default([]);
+
 export const writeFields = {
   dryRun: flag.describe("Answer with the plan and change nothing."),
-  force: flag.describe("Allow a change that moves more than half the keys, or deletes a ring."),
+  force: flag.describe(
+    "Allow a large change, a deletion, or one that sends a store's requests elsewhere. It gives up no data.",
+  ),
+  abandon: shardIds.describe("Go on without these shards, giving up what only they have."),
   reason: z.string().max(500).optional().describe("Why, for the history."),
 };
 

@@ -34,6 +34,16 @@ export const pinMove = z
 
 export type PinMoveView = z.infer<typeof pinMove>;
 
+export const addressMove = z
+  .object({
+    shard: z.string(),
+    from: z.string().describe("The address that routers use meanwhile."),
+    to: z.string(),
+    ...authorship,
+    error: z.string().optional().describe("Why it is held up."),
+  })
+  .meta({ id: "AddressMove" });
+
 const placement = z.object({
   key: z.string(),
   slot: z.int(),
@@ -141,7 +151,10 @@ export const ringOperations = {
   },
 
   "POST /v1/rings/{ring}/commit": { summary: "Make the staged change live", ...change, query: commitQuery },
-  "POST /v1/rings/{ring}/abort": { summary: "Drop the staged change", ...change },
+  "POST /v1/rings/{ring}/abort": {
+    summary: "Drop the staged change, and any move to a new address",
+    ...change,
+  },
   "POST /v1/rings/{ring}/pause": { summary: "Have routers refuse writes to the keys being moved", ...change },
   "POST /v1/rings/{ring}/resume": { summary: "End a pause", ...change },
   "GET /v1/rings/{ring}/moves": {

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { autoProgress, shardError } from "./handoff.ts";
 import type { Operations } from "./operation.ts";
-import { pinMove, publishing } from "./rings.ts";
+import { addressMove, pinMove, publishing } from "./rings.ts";
 import { load, rates, spreadKey, traffic } from "./traffic.ts";
 
 export const handoff = z
@@ -36,6 +36,8 @@ export const status = z.object({
   publishing,
   handoff: handoff.nullable(),
   pinMoves: z.array(pinMove),
+  addressMoves: z.array(addressMove),
+  warnings: z.array(z.string()).describe("What an operator should put right."),
   kitErrors: z.array(shardError).describe("Shards whose origin kit the control plane cannot get through to."),
   healthChecks: healthChecks.nullable().describe("Null unless the spec has health."),
   traffic: traffic.nullable().describe("Estimated from routers' samples. Null until one reports."),

@@ -2,13 +2,15 @@
 import { concatBytes } from "@noble/hashes/utils";
 import { base64 } from "@scure/base";
 import { JSONParser } from "@streamparser/json";
+import * as z from "zod";
 import { parseFields } from "../../../ring/build/spec/fields.ts";
 import { sha256Hex } from "../../../ring/digest.ts";
-import { backupPart } from "../../api/contract/admin.ts";
 import type { Plane } from "../plane.ts";
 import { messageOf, Problem } from "../problem.ts";
+import { format1Record, fromFormat1 } from "../state/format-1.ts";
 import { partKey } from "../state/layouts.ts";
 import {
+  type LayoutParts,
   layoutsOf,
   type Part,
   partIds,
@@ -21,6 +23,12 @@ import { iso } from "../time.ts";
 
 const PIECE_BYTES = 48 * 1024;
 const TRANSFER_MS_MAX = 30 * 60_000;
+
+export const backupPart = z.object({
+  id: z.string(),
+  sha256: z.string(),
+  base64: z.array(z.string()).describe("The part's bytes, in pieces."),
+});
 
 /** The state as it is when the first piece is asked for, whatever changes while the rest is sent. */
 export async function* backupJson(plane: Plane): AsyncGenerator<string> {
@@ -66,10 +74,10 @@ export async function readBackup<Result>(
 }
 
 async function parseBackup(plane: Plane, chunks: AsyncIterable<Uint8Array>): Promise<RingRecord[]> {
-  const records: RingRecord[] = [];
+  const listed: unknown[] = [];
   const arrived: unknown[] = [];
   const parts = new Map<string, Part>();
-  let isBackup = false;
+  let format: number | undefined;
 
   const parser = new JSONParser({
     paths: ["$.ringwayBackup", "$.rings.*", "$.parts.*"],
@@ -78,9 +86,9 @@ async function parseBackup(plane: Plane, chunks: AsyncIterable<Uint8Array>): Pro
   });
   parser.onValue = ({ value, stack }): void => {
     const list = stack[1]?.key;
-    if (list === "rings") records.push(parseFields(ringRecord, value));
+    if (list === "rings") listed.push(value);
     else if (list === "parts") arrived.push(value);
-    else if (value === STATE_FORMAT) isBackup = true;
+    else if (value === 1 || value === STATE_FORMAT) format = value;
     else throw new Error(`The backup has format ${value}, which this release does not know`);
   };
   for await (const chunk of chunks) {
@@ -88,8 +96,20 @@ async function parseBackup(plane: Plane, chunks: AsyncIterable<Uint8Array>): Pro
     for (const value of arrived.splice(0)) parts.set(...(await storePart(plane, value)));
   }
   if (!parser.isEnded) throw new Error("The document ends early");
-  if (!isBackup) throw new Error("This is not a Ringway backup");
+  if (format === undefined) throw new Error("This is not a Ringway backup");
 
+  const renamed = (layout: LayoutParts): LayoutParts => ({
+    ...layout,
+    spec: parts.get(layout.spec.id) ?? layout.spec,
+  });
+  // Parsed once more, so that no two layouts share the objects that are renamed below.
+  const records = listed
+    .map((value) =>
+      format === 1
+        ? fromFormat1(parseFields(format1Record, value), (layout) => plane.rings.isStore(renamed(layout)))
+        : value,
+    )
+    .map((value) => parseFields(ringRecord, value));
   const owners = new Map<string, string>();
   for (const record of records) {
     for (const part of layoutsOf(record).flatMap(partsOf)) {

@@ -1,54 +1,118 @@
 // Three ways to replace the state: with a backup's, with that of KV's snapshot, or with itself over that snapshot.
-import type { Layout } from "../../../ring/build/layout.ts";
 import { planChange } from "../../../ring/build/plan.ts";
 import { layoutOfView } from "../../../ring/build/snapshot.ts";
-import type { Recovery } from "../../api/contract/admin.ts";
-import { forgetHandoff } from "../../features/handoff/index.ts";
-import { checkDeployable, checkRingCount, checkSnapshotSize } from "../change/checks.ts";
-import { dangerOf, sameLayout } from "../change/propose.ts";
+import { abandonsAll, classify, STARTS_AFRESH } from "../change/classify.ts";
+import { sizeDangers } from "../change/layouts.ts";
+import type { Draft, Result, Terms } from "../change/proposal.ts";
+import type { Loss, Transition } from "../hooks.ts";
+import type { Core } from "../index.ts";
 import type { Plane } from "../plane.ts";
 import { messageOf, Problem } from "../problem.ts";
-import { snapshotBytes } from "../publish/publication.ts";
-import { isForeign, isNewerThanWritten, supersede } from "../publish/publisher.ts";
 import type { Stored } from "../publish/stored.ts";
-import { type Action, partIds, type RingRecord } from "../state/record.ts";
-import { type Author, hasAutoHandoff, newRing, type RingState } from "../state/ring-state.ts";
+import type { RingRecord } from "../state/record.ts";
+import { bothLayouts, isStore, newRing, pendingLayout, type RingState } from "../state/ring-state.ts";
 import { checkStored } from "../state/stored-layout.ts";
+import { afresh, looksAlike, partsKeysFromData, type Reconciled, reconcile } from "./reconcile.ts";
 
-export interface Recovering {
-  readonly plane: Plane;
+export interface Recovering extends Core {
+  /** What KV shows. */
   readonly stored: Stored | undefined;
-  readonly author: Author;
-  readonly dryRun: boolean;
-  readonly force: boolean;
+  readonly terms: Terms;
 }
 
+export interface Recovery {
+  readonly dryRun: boolean;
+  readonly needsForce: boolean;
+  readonly needsAbandon: readonly string[];
+  readonly rings: readonly (Row & { readonly lost: readonly Loss[] })[];
+  readonly notes: readonly string[];
+}
+
+interface Row {
+  readonly name: string;
+  readonly result: Result;
+  readonly version: number;
+  readonly moved: number;
+}
+
+/** A ring as one source has it. */
+interface Known {
+  readonly ring: RingState;
+  readonly isDeleted: boolean;
+  /** Absent for KV's. */
+  readonly record?: RingRecord;
+}
+
+type Source = ReadonlyMap<string, Known>;
+
+interface Sources {
+  /** The newer of what the control plane has and what KV shows. */
+  readonly present: Known | undefined;
+  readonly wanted: Known | undefined;
+  readonly backup: RingRecord | undefined;
+  /** Routers have it. */
+  readonly isServed: boolean;
+  readonly isStateLost: boolean;
+}
+
+interface Step {
+  readonly draft: Draft;
+  /** Absent for a ring that stays deleted. */
+  readonly row?: Row;
+  readonly note?: string;
+}
+
+type Action = "restore" | "adopt";
+
 export function restore(context: Recovering, records: readonly RingRecord[]): Recovery {
-  const { plane } = context;
-  const rings = records.filter((record) => record.live).map((record) => loadChecked(plane, record));
-  return replaceRings(context, rings, records, "restore");
+  const wanted = sourceOf(records, (record) => loadChecked(context.plane, record));
+  return replaceRings(context, wanted, records, "restore");
 }
 
 export function adopt(context: Recovering): Recovery {
-  const { plane, stored } = context;
-  if (!stored?.rings || !isNewerThanWritten(plane, stored)) {
+  const { publisher, stored } = context;
+  if (!stored?.rings || !publisher.isNewerThanWritten(stored)) {
     throw new Problem(
       "unsupported",
       "KV shows no newer snapshot that this release can read, so there is nothing to adopt.",
     );
   }
-  return replaceRings(context, snapshotRings(stored), [], "adopt");
+  return replaceRings(context, inSnapshot(stored), [], "adopt");
 }
 
 export function overwrite(context: Recovering): Recovery {
-  return replaceRings(context, context.plane.rings.all(), [], "restore");
+  return replaceRings(context, inState(context.plane), [], "restore");
 }
 
-function loadChecked(plane: Plane, record: RingRecord): RingState {
+function sourceOf(
+  records: readonly RingRecord[],
+  load: (record: RingRecord) => RingState | undefined,
+): Source {
+  return new Map(
+    records.flatMap((record) => {
+      const ring = load(record);
+      return ring ? [[record.name, { ring, isDeleted: !record.live, record }]] : [];
+    }),
+  );
+}
+
+function inState({ rings }: Plane): Source {
+  return sourceOf(rings.records(), ({ name }) => rings.lastLive(name));
+}
+
+function inSnapshot({ rings = [] }: Stored): Source {
+  return new Map(
+    rings.map((view) => [
+      view.name,
+      { ring: newRing(view.name, view.version, layoutOfView(view)), isDeleted: view.closed === true },
+    ]),
+  );
+}
+
+function loadChecked(plane: Plane, record: RingRecord): RingState | undefined {
   try {
     const ring = plane.rings.stateOf(record);
-    checkStored(ring.layout);
-    if (ring.staged) checkStored(ring.staged.layout);
+    for (const layout of ring ? bothLayouts(ring) : []) checkStored(layout);
     return ring;
   } catch (error) {
     throw new Problem(
@@ -58,104 +122,182 @@ function loadChecked(plane: Plane, record: RingRecord): RingState {
   }
 }
 
-function snapshotRings({ rings = [] }: Stored): RingState[] {
-  return rings.map((view) => newRing(view.name, view.version, layoutOfView(view)));
-}
-
 function replaceRings(
   context: Recovering,
-  rings: readonly RingState[],
+  wanted: Source,
   records: readonly RingRecord[],
   action: Action,
 ): Recovery {
-  const { plane, stored, author, dryRun, force } = context;
-  for (const ring of rings) checkDeployable(plane, ring);
-  checkRingCount(rings.length);
-  checkSnapshotSize(rings.map(snapshotBytes));
+  const { plane, publisher, changes, stored, terms } = context;
+  const kvIsAhead = stored !== undefined && publisher.isNewerThanWritten(stored);
+  const ours = inState(plane);
+  const served = kvIsAhead ? inSnapshot(stored) : ours;
+  const backups = new Map(records.map((record) => [record.name, record]));
 
-  // Changes are judged against what routers have, which is not our state when KV is ahead of it.
-  const kvIsAhead = stored !== undefined && isNewerThanWritten(plane, stored);
-  const served = new Map(
-    (kvIsAhead ? snapshotRings(stored) : plane.rings.all()).map((ring) => [ring.name, ring]),
+  const steps = [...new Set([...wanted.keys(), ...backups.keys(), ...served.keys(), ...ours.keys()])].flatMap(
+    (name) => {
+      const sources: Sources = {
+        present: newerOf(ours.get(name), served.get(name)),
+        wanted: wanted.get(name),
+        backup: backups.get(name),
+        isServed: served.get(name)?.isDeleted === false,
+        isStateLost: kvIsAhead || publisher.isForeign() || !plane.rings.record(name),
+      };
+      return sources.wanted?.isDeleted === false
+        ? keeping(context, sources, sources.wanted, action)
+        : (dropping(plane, name, sources, action) ?? []);
+    },
   );
-  const steps = rings.map((ring) => compare(plane, served.get(ring.name), ring));
-  const dropped = new Set([...served.keys(), ...plane.rings.all().map((ring) => ring.name)]);
-  for (const { name } of rings) dropped.delete(name);
 
-  const dangers = [
-    ...steps.flatMap(({ name, danger }) => (danger ? `Ring "${name}": ${danger}` : [])),
-    ...[...dropped].filter((name) => served.has(name)).map((name) => `Ring "${name}" would be deleted.`),
-    ...(isForeign(plane) && !(kvIsAhead && stored.rings)
-      ? ["The newer snapshot cannot be read, so what would move is unknown."]
-      : []),
-  ];
-  const recovery: Recovery = {
-    dryRun,
-    needsForce: dangers.length > 0,
-    rings: [
-      ...steps.map(({ name, result, version, moved }) => ({ name, result, version, moved })),
-      ...[...dropped].map((name) => ({
-        name,
-        result: "deleted" as const,
-        version: plane.rings.nextVersion(name),
-        moved: 1,
-      })),
+  const isBlind = publisher.isForeign() && !(kvIsAhead && stored.rings);
+  const rings = (isDeleted: boolean): RingState[] =>
+    [...served.values()]
+      .filter((known) => known.isDeleted === isDeleted && known.record?.deleted?.holdsRoutes !== false)
+      .map(({ ring }) => ring);
+  const judgement = changes.commit(
+    steps.map(({ draft }) => draft),
+    terms,
+    {
+      served: { live: rings(false), closed: rings(true) },
+      dangers: isBlind ? ["The newer snapshot cannot be read, so what would move is unknown."] : [],
+    },
+  );
+  if (!terms.dryRun) publisher.supersede(stored);
+  return {
+    dryRun: terms.dryRun ?? false,
+    needsForce: judgement.dangers.length > 0,
+    needsAbandon: judgement.needsAbandon,
+    rings: steps.flatMap(({ row }, i) => (row ? { ...row, lost: judgement.rings[i]?.lost ?? [] } : [])),
+    notes: [
+      ...steps.flatMap(({ draft, note }) => (note ? `Ring "${draft.ring}": ${note}` : [])),
+      ...judgement.notes,
     ],
   };
-  if (dryRun) return recovery;
-  if (dangers.length > 0 && !force) {
-    throw new Problem(
-      "large_move",
-      `${dangers.slice(0, 5).join(" ")} Nothing was changed. Repeat the call with ?force=true if you mean it.`,
-    );
-  }
-
-  const event = {
-    action,
-    at: plane.now(),
-    ...author,
-    summary: action === "adopt" ? "taken from KV's snapshot" : "restored",
-  };
-  for (const name of dropped)
-    if (plane.rings.get(name)) plane.rings.delete(name, { ...event, summary: "deleted", moved: 1 });
-  for (const record of records)
-    if (record.live || !plane.rings.record(record.name)) putWithLaterHistory(plane, record);
-  for (const [i, ring] of rings.entries()) {
-    const { version, moved } = steps[i]!;
-    const isNew = action === "adopt" || version !== ring.version;
-    plane.rings.save({ ...ring, version }, isNew ? { ...event, moved } : undefined);
-  }
-  for (const { name } of recovery.rings) forgetHandoff(plane, name);
-  supersede(plane, stored);
-  return recovery;
 }
 
-type Step = Recovery["rings"][number] & { readonly danger?: string };
+/** Of two that are the same, ours, which has what is pending. */
+function newerOf(ours: Known | undefined, inKv: Known | undefined): Known | undefined {
+  if (!ours || !inKv || ours === inKv) return ours ?? inKv;
+  const lead = ours.ring.version - inKv.ring.version;
+  if (lead > 0 || (lead === 0 && looksAlike(ours.ring.layout, inKv.ring.layout))) return ours;
+  const { lastHolders, formerAddresses } = ours.ring;
+  return { ...inKv, ring: { ...inKv.ring, lastHolders, formerAddresses } };
+}
 
-function compare(plane: Plane, served: RingState | undefined, ring: RingState): Step {
-  const { name, layout } = ring;
-  const plan = planChange(served?.layout, layout);
-  // A snapshot does not carry the tuning.
-  const untuned = (each: Layout): Layout => ({ ...each, tuning: undefined });
-  const isSame = served !== undefined && sameLayout(untuned(served.layout), untuned(layout), plan);
+/** Whether `wanted` is `present` or follows from it. A higher version alone may be that of an earlier ring of this name. */
+function isUpToDate(wanted: Known, present: Known): boolean {
+  const lead = wanted.ring.version - present.ring.version;
+  if (lead <= 0)
+    return (
+      lead === 0 &&
+      wanted.isDeleted === present.isDeleted &&
+      looksAlike(present.ring.layout, wanted.ring.layout)
+    );
+  const changedAt = ({ record }: Known): number => record?.history.at(-1)?.at ?? 0;
+  return (
+    changedAt(wanted) >= changedAt(present) &&
+    classify({ ring: present.ring, target: wanted.ring.layout }).when !== "refused"
+  );
+}
+
+/** The step for a ring that is to be live. */
+function keeping({ plane, terms }: Recovering, sources: Sources, wanted: Known, action: Action): Step {
+  const { present, backup, isServed, isStateLost } = sources;
+  const { name } = wanted.ring;
+  const known = Math.max(plane.rings.record(name)?.version ?? 0, present?.ring.version ?? 0);
+  const isBase = !present || isUpToDate(wanted, present);
   // A version number never goes back, and never stands for two layouts.
-  const known = Math.max(plane.rings.record(name)?.version ?? 0, served?.version ?? 0);
-  const version = known < ring.version || (known === ring.version && isSame) ? ring.version : known + 1;
-  if (!served || isSame) return { name, version, moved: 0, result: served ? "unchanged" : "created" };
+  const keepsVersion =
+    wanted.ring.version > known || (present !== undefined && isBase && wanted.ring.version === known);
+  const version = keepsVersion ? wanted.ring.version : known + 1;
 
-  // Shards with the origin kit report what they own, and their word is taken over.
-  const strands =
-    served.layout.spec.mode === "store" && !hasAutoHandoff(ring) && plan.moveCount + plan.pinsMoved > 0;
-  const danger = strands
-    ? "Keys would go to shards that may not have their data."
-    : dangerOf(served.layout, layout, plan);
-  return { name, version, moved: plan.moved, result: "changed", danger };
+  const {
+    after,
+    dangers = [],
+    givesUpAll,
+    note,
+    isStaged,
+  } = ((): Reconciled => {
+    if (!present) return { after: wanted.ring };
+    if (isBase) return caughtUp(present, wanted);
+    if (present.isDeleted && abandonsAll(present.ring, terms.abandon))
+      return { after: afresh(wanted.ring), givesUpAll: STARTS_AFRESH };
+    return reconcile(present.ring, wanted.ring, { version, at: plane.now(), author: terms.author });
+  })();
+
+  const before = present?.ring;
+  const shown = (isStaged && pendingLayout(after)?.layout) || after.layout;
+  const moved = before && !present.isDeleted ? planChange(before.layout, shown).moved : 0;
+  const summary =
+    action === "adopt" ? "taken from KV's snapshot" : isStaged ? "restored, as a staged change" : "restored";
+  let transition: Transition = present?.isDeleted ? "revived" : "changed";
+  if (isStateLost || !present) transition = "recovered";
+  if (givesUpAll !== undefined) transition = "created";
+  let result: Result = before && isServed ? "changed" : "created";
+  if (before && isServed && looksAlike(before.layout, after.layout)) result = "unchanged";
+  if (isStaged) result = "staged";
+  const hasHistory = backup !== undefined || plane.rings.record(name) !== undefined;
+  return {
+    draft: {
+      ring: name,
+      before,
+      after: { ...after },
+      transition,
+      version,
+      entry:
+        action === "restore" && isBase && keepsVersion && hasHistory ? undefined : { action, summary, moved },
+      history: backup && historyWith(plane, backup),
+      dangers: dangers.map((danger) => `Ring "${name}": ${danger}`),
+      isHandedOver: isBase,
+      isFromPast: true,
+      givesUpAll,
+    },
+    row: { name, result, version, moved },
+    note,
+  };
+}
+
+/** `wanted` is the newest word. What it did since `present` was committed, but routers have yet to see it. */
+function caughtUp({ ring }: Known, wanted: Known): Reconciled {
+  // A snapshot has less in it than the same version in storage.
+  if (!wanted.record) return { after: ring };
+  const { layout } = wanted.ring;
+  const dangers =
+    isStore(ring) && partsKeysFromData(ring, layout)
+      ? ["It is ahead of what routers have, and would send keys elsewhere."]
+      : sizeDangers(ring.layout, layout, planChange(ring.layout, layout));
+  return { after: wanted.ring, dangers };
+}
+
+/** The step for a ring that is to be deleted, if there is anything to store. */
+function dropping(
+  plane: Plane,
+  name: string,
+  { present, wanted, backup, isServed }: Sources,
+  action: Action,
+): Step | undefined {
+  const ours = plane.rings.record(name);
+  const last = wanted && (!present || isUpToDate(wanted, present)) ? wanted : present;
+  const deletion = { ring: name, before: last?.ring, after: undefined, transition: "deleted" } as const;
+  const entry = { action, summary: "deleted", moved: 1 };
+  const known = Math.max(ours?.version ?? 0, last?.ring.version ?? 0, backup?.version ?? 0);
+  const history = backup && !ours ? backup.history : undefined;
+  if (present && !present.isDeleted) {
+    const dangers = isServed ? [`Ring "${name}" would be deleted.`] : [];
+    const version = known + 1;
+    return {
+      draft: { ...deletion, version, entry, history, dangers },
+      row: { name, result: "deleted", version, moved: 1 },
+    };
+  }
+  if (ours && (!last || ours.version >= last.ring.version)) return undefined;
+  // It was deleted without this control plane's knowledge.
+  const holdsRoutes = last?.record?.deleted?.holdsRoutes;
+  return { draft: { ...deletion, version: known, entry: history ? undefined : entry, history, holdsRoutes } };
 }
 
 /** Versions made since the backup stay in history, so that a restore can itself be rolled back. */
-function putWithLaterHistory(plane: Plane, record: RingRecord): void {
-  const later =
-    plane.rings.record(record.name)?.history.filter((entry) => entry.version > record.version) ?? [];
-  for (const id of partIds(record)) plane.rings.garbage.keep(id);
-  plane.rings.put({ ...record, history: [...record.history, ...later] });
+function historyWith(plane: Plane, backup: RingRecord): RingRecord["history"] {
+  const later = plane.rings.record(backup.name)?.history.filter(({ version }) => version > backup.version);
+  return [...backup.history, ...(later ?? [])];
 }

@@ -1,34 +1,45 @@
 // Changes to one shard.
+import { sameAddress } from "../../../ring/build/addresses.ts";
 import { demote } from "../../../ring/build/balanced/index.ts";
 import { type Change, patched, withChanges } from "../../../ring/build/difference.ts";
 import type { Layout } from "../../../ring/build/layout.ts";
+import { sharesOf } from "../../../ring/build/moves.ts";
 import { parseFields, refuseIfAny } from "../../../ring/build/spec/fields.ts";
 import { checked } from "../../../ring/build/spec/resolve.ts";
 import { shardSchema } from "../../../ring/build/spec/schema.ts";
 import type { Shard } from "../../../ring/spec.ts";
+import { addressErrors } from "../gate/limits.ts";
 import type { Plane } from "../plane.ts";
 import { Problem } from "../problem.ts";
-import type { RingState } from "../state/ring-state.ts";
-import { addressErrors } from "./checks.ts";
+import {
+  bothLayouts,
+  hasAutoHandoff,
+  pendingLayout,
+  type RingState,
+  replacePending,
+} from "../state/ring-state.ts";
+import { proposeWithAddresses } from "./addresses.ts";
 import type { Intent, Proposal } from "./proposal.ts";
-import { proposeLayout, proposeSpec } from "./propose.ts";
+import { amend, proposeLayout, proposeSpec } from "./propose.ts";
 
 /** The fields that say how a shard is reached, and place no key. */
 const REACH_FIELDS = ["url", "down", "binding"] as const;
 
-export function findShard({ spec }: Layout, id: string): Shard | undefined {
+function findShard({ spec }: Layout, id: string): Shard | undefined {
   return spec.shards.find((shard) => shard.id === id);
 }
 
 /** A shard that is still arriving exists only in the staged layout. */
 function layoutWith(ring: RingState, id: string): Layout {
-  return !findShard(ring.layout, id) && ring.staged && findShard(ring.staged.layout, id)
-    ? ring.staged.layout
-    : ring.layout;
+  return bothLayouts(ring).find((layout) => findShard(layout, id)) ?? ring.layout;
+}
+
+export function shardOf(ring: RingState, id: string): Shard | undefined {
+  return findShard(layoutWith(ring, id), id);
 }
 
 function requireShard(ring: RingState, id: string): Shard {
-  const shard = findShard(layoutWith(ring, id), id);
+  const shard = shardOf(ring, id);
   if (!shard) throw new Problem("shard_not_found", `Ring "${ring.name}" has no shard "${id}".`);
   return shard;
 }
@@ -62,7 +73,15 @@ export function putShard(
   const shards = old
     ? base.spec.shards.map((each) => (each === old ? shard : each))
     : [...base.spec.shards, shard];
-  return alsoStaged(proposeShards(ring, base, shards, intent), shard, stated);
+  const propose = ({ spec }: Pick<Layout, "spec">): Proposal => {
+    const proposal = proposeShards(ring, base, spec.shards, intent);
+    return alsoStaged(proposal, spec.shards.find((each) => each.id === id) ?? shard, stated);
+  };
+  // Checked with the new address, which the rest of the proposal may leave for later.
+  const wanted = { spec: { ...base.spec, shards }, pins: base.pins };
+  if (hasAutoHandoff(ring) && old && !sameAddress(old, shard)) checked(wanted, base);
+  const statesAddress = stated.includes("url") || stated.includes("binding");
+  return statesAddress ? proposeWithAddresses(ring, wanted, intent, propose, id) : propose(wanted);
 }
 
 export function patchShard(
@@ -78,18 +97,20 @@ export function patchShard(
 /** What the caller has just said of a shard must outlast a commit, even where the live shard was so already. */
 function alsoStaged(proposal: Proposal, shard: Shard, stated: readonly string[]): Proposal {
   const { after, result } = proposal;
-  const later = after?.staged && findShard(after.staged.layout, shard.id);
-  if (!after?.staged || !later) return proposal;
+  const staged = after && pendingLayout(after);
+  const later = staged && findShard(staged.layout, shard.id);
+  if (!after || !staged || !later) return proposal;
   const changes = REACH_FIELDS.filter(
     (field) => stated.includes(field) && (shard[field] || undefined) !== later[field],
   ).map((field): Change => ({ action: "change", shard: shard.id, field, after: shard[field] || undefined }));
   if (changes.length === 0) return proposal;
-  const { layout } = after.staged;
-  const staged = {
-    ...after.staged,
+  const { layout } = staged;
+  const next = {
+    ...staged,
     layout: { ...layout, ...checked({ ...layout, spec: withChanges(layout.spec, changes) }, layout) },
   };
-  const amended = { ...proposal, after: { ...after, staged } };
+  const asked = proposal.asked?.map((change) => (change === staged ? next : change));
+  const amended = { ...proposal, after: replacePending(after, staged, next), asked };
   return result === "unchanged"
     ? { ...amended, result: "changed", summary: `set ${shard.id} in the staged change` }
     : amended;
@@ -121,6 +142,8 @@ export function demoteShard(ring: RingState, id: string, intent: Intent): Propos
       "Demoting needs the balanced placement with replicas above 1, so that another holder can take over.",
     );
   }
+  const staged = pendingLayout(ring);
+  if (staged && isDemotedIn(staged.layout, id)) return amend(ring, staged, staged.layout);
   const unusable = new Set([
     ...ring.failing,
     ...layout.spec.shards.filter((shard) => shard.down).map((shard) => shard.id),
@@ -129,4 +152,9 @@ export function demoteShard(ring: RingState, id: string, intent: Intent): Propos
     ...proposeLayout(ring, { ...layout, table: demote(layout, id, unusable) }, intent),
     summary: `demote ${id}`,
   };
+}
+
+function isDemotedIn(layout: Layout, id: string): boolean {
+  const index = layout.spec.shards.findIndex((shard) => shard.id === id);
+  return sharesOf(layout).owned[index] === 0;
 }

@@ -2,12 +2,12 @@
 import { dequal } from "dequal/lite";
 import { SNAPSHOT_KEY } from "../../../protocol/names.ts";
 import { encodeSnapshot } from "../../../ring/build/snapshot.ts";
-import { mayPublish } from "../../features/handoff/index.ts";
+import type { Hooks } from "../hooks.ts";
 import type { Plane } from "../plane.ts";
 import { messageOf, Problem } from "../problem.ts";
 import type { Job } from "../scheduler.ts";
 import type { RingState } from "../state/ring-state.ts";
-import { encodedRing } from "./publication.ts";
+import { encodedClosedRing, encodedRing } from "./publication.ts";
 import { readStored, type Stored } from "./stored.ts";
 
 const STATE_KEY = "publisher";
@@ -23,6 +23,14 @@ interface PublishedRing {
   readonly version: number;
   readonly revision: string;
 }
+
+interface Listed {
+  readonly ring: RingState;
+  readonly revision: string;
+}
+
+/** In place of a revision, for a ring that is listed only to keep its routes from other rings. */
+const CLOSED = "closed";
 
 interface PublisherState {
   /** The highest snapshot version ever handed to KV. Stored before the write, which may land whatever it reports. */
@@ -60,147 +68,164 @@ const UNPUBLISHED: PublisherState = {
   repairs: 0,
 };
 
-const instance = (): { checkedAt?: number; dueCheckAt?: number } => ({});
+export class Publisher implements Job {
+  readonly name = "publishing";
+  readonly repeats = true;
+  readonly runsWhileForeign = true;
+  readonly #plane: Plane;
+  readonly #hooks: readonly Hooks[];
+  #hasChecked = false;
+  #checkAt = 0;
 
-function load(plane: Plane): PublisherState {
-  return plane.storage.kv.get(STATE_KEY) ?? UNPUBLISHED;
-}
+  constructor(plane: Plane, hooks: readonly Hooks[]) {
+    this.#plane = plane;
+    this.#hooks = hooks;
+  }
 
-function update(plane: Plane, patch: Partial<PublisherState>): void {
-  plane.storage.kv.put(STATE_KEY, { ...load(plane), ...patch });
-}
+  dueAt(): number {
+    return Math.min(this.#writeDueAt(), this.#state.written > 0 ? this.#checkAt : Infinity);
+  }
 
-function publishable(plane: Plane): RingState[] {
-  return plane.rings.all().filter((ring) => mayPublish(plane, ring));
-}
-
-function revisions(plane: Plane, rings: readonly RingState[]): PublishedRing[] {
-  return rings.map(({ name, version }) => ({
-    name,
-    version,
-    revision: plane.rings.record(name)!.live!.revision,
-  }));
-}
-
-function isBehind(plane: Plane, state: PublisherState): boolean {
-  return state.inDoubt || !dequal(state.published.rings, revisions(plane, publishable(plane)));
-}
-
-function writeDueAt(plane: Plane): number {
-  const state = load(plane);
-  if (state.foreign || !isBehind(plane, state)) return Infinity;
-  return state.writtenAt + Math.min(RETRY_MAX_MS, WRITE_GAP_MS * 2 ** state.failures);
-}
-
-export const publishJob: Job = {
-  name: "publishing",
-  repeats: true,
-  dueAt(plane: Plane): number {
-    const checkAt = load(plane).written > 0 ? (plane.memory(instance).dueCheckAt ?? 0) : Infinity;
-    return Math.min(writeDueAt(plane), checkAt);
-  },
-  async run(plane: Plane): Promise<void> {
+  async run(): Promise<void> {
+    const plane = this.#plane;
     try {
-      const { checkedAt, dueCheckAt = 0 } = plane.memory(instance);
-      if (checkedAt === undefined || dueCheckAt <= plane.now()) {
-        await check(plane);
-      }
-      if (writeDueAt(plane) <= plane.now()) await write(plane);
+      if (!this.#hasChecked || this.#checkAt <= plane.now()) await this.#check();
+      if (this.#writeDueAt() <= plane.now()) await this.#write();
     } catch (error) {
-      if (writeDueAt(plane) === Infinity) return;
-      update(plane, { writtenAt: plane.now(), failures: load(plane).failures + 1, error: messageOf(error) });
+      if (this.#writeDueAt() === Infinity) console.warn(`KV could not be checked: ${messageOf(error)}`);
+      else
+        this.#update({ writtenAt: plane.now(), failures: this.#state.failures + 1, error: messageOf(error) });
     }
-  },
-};
-
-async function write(plane: Plane): Promise<void> {
-  const rings = publishable(plane);
-  const covered = revisions(plane, rings);
-  // From the clock, so that versions still rise after the state is restored or rewound.
-  const version = Math.max(load(plane).written + 1, Math.floor(plane.now()));
-  update(plane, { written: version, writtenAt: plane.now(), inDoubt: true });
-  const snapshot = await encodeSnapshot(
-    version,
-    await Promise.all(rings.map(encodedRing)),
-    load(plane).reportGapMs,
-  );
-  await plane.env.RINGWAY_KV.put(SNAPSHOT_KEY, snapshot);
-  update(plane, {
-    published: { version, rings: covered },
-    inDoubt: false,
-    writtenAt: plane.now(),
-    failures: 0,
-    error: undefined,
-  });
-}
-
-/** Compares KV with what was written: a late write may have replaced ours, or our state may be the older one. */
-async function check(plane: Plane): Promise<void> {
-  const memory = plane.memory(instance);
-  memory.dueCheckAt = plane.now() + CHECK_EVERY_MS;
-  const stored = await readStored(plane);
-  memory.checkedAt = plane.now();
-
-  const state = load(plane);
-  if (stored && isNewerThanWritten(plane, stored)) {
-    if (state.foreign?.version !== stored.version) update(plane, { foreign: { version: stored.version } });
-  } else if (state.written === 0 || stored?.version === state.published.version) {
-    if (state.repairs > 0) update(plane, { repairs: 0 });
-  } else if (
-    plane.now() - state.writtenAt >=
-    REPAIR_AFTER_MS * 2 ** Math.min(state.repairs, REPAIR_DOUBLINGS_MAX)
-  ) {
-    update(plane, { inDoubt: true, repairs: state.repairs + 1 });
   }
-}
 
-/** Each instance looks at KV once before its first change, since a rewind or a loss of state starts a new one. */
-export async function lookAtKv(plane: Plane, mustKnow: boolean): Promise<void> {
-  if (plane.memory(instance).checkedAt !== undefined) return;
-  try {
-    await check(plane);
-  } catch (error) {
-    // With state of our own a change is safe to take: it is not published until KV has been read.
-    if (!mustKnow || load(plane).written > 0) return;
-    throw new Problem(
-      "unavailable",
-      `KV cannot be read (${messageOf(error)}), so it may hold rings that a change would overwrite.`,
+  /** Each instance looks at KV once before its first change, since a rewind or a loss of state starts a new one. */
+  async lookAtKv(mustKnow: boolean): Promise<void> {
+    if (this.#hasChecked) return;
+    try {
+      await this.#check();
+    } catch (error) {
+      // With state of our own a change is safe to take: it is not published until KV has been read.
+      if (!mustKnow || this.#state.written > 0) return;
+      throw new Problem(
+        "unavailable",
+        `KV cannot be read (${messageOf(error)}), so it may hold rings that a change would overwrite.`,
+      );
+    }
+  }
+
+  isNewerThanWritten(stored: Stored): boolean {
+    return stored.version > this.#state.written;
+  }
+
+  isForeign(): boolean {
+    return this.#state.foreign !== undefined;
+  }
+
+  refuseIfForeign(): void {
+    if (this.isForeign()) throw new Problem("foreign_snapshot", FOREIGN);
+  }
+
+  /** From now on this state is the truth, and its snapshots outrank whatever `stored` and any router hold. */
+  supersede(stored: Stored | undefined): void {
+    const state = this.#state;
+    const written = Math.max(state.written, state.foreign?.version ?? 0, stored?.version ?? 0);
+    this.#update({ written, foreign: undefined, inDoubt: true });
+  }
+
+  publishReportGap(reportGapMs: number): void {
+    this.#update({ reportGapMs, inDoubt: true });
+  }
+
+  publishing(): Publishing {
+    const state = this.#state;
+    const snapshotVersion = state.published.version || null;
+    if (state.foreign) return { state: "blocked", error: FOREIGN, snapshotVersion };
+    if (!this.#isBehind(state)) return { state: "current", snapshotVersion };
+    return { state: state.failures > 0 ? "failing" : "pending", error: state.error, snapshotVersion };
+  }
+
+  /** The ring's version in the last snapshot that KV confirmed. Routers may not have seen it yet. */
+  publishedVersion(name: string): number | null {
+    const ring = this.#state.published.rings.find((each) => each.name === name);
+    return ring && ring.revision !== CLOSED ? ring.version : null;
+  }
+
+  get #state(): PublisherState {
+    return this.#plane.storage.kv.get(STATE_KEY) ?? UNPUBLISHED;
+  }
+
+  #update(patch: Partial<PublisherState>): void {
+    this.#plane.storage.kv.put(STATE_KEY, { ...this.#state, ...patch });
+  }
+
+  /** Closed rings come first, because routers give a route that is listed twice to the later ring. */
+  #listed({ published }: PublisherState): Listed[] {
+    const { rings } = this.#plane;
+    const closed = rings.closed().map((ring) => ({ ring, revision: CLOSED }));
+    const open: Listed[] = [];
+    for (const { name, live } of rings.records()) {
+      const ring = rings.get(name);
+      if (!ring || !live) continue;
+      if (!this.#hooks.some((hooks) => hooks.holdsBack?.(ring))) open.push({ ring, revision: live.revision });
+      // Left out, a store that comes back or starts afresh would lose its routes to another ring meanwhile.
+      else if (published.rings.some((each) => each.name === name)) closed.push({ ring, revision: CLOSED });
+    }
+    return [...closed, ...open];
+  }
+
+  #isBehind(state: PublisherState): boolean {
+    return state.inDoubt || !dequal(state.published.rings, this.#listed(state).map(asPublished));
+  }
+
+  #writeDueAt(): number {
+    const state = this.#state;
+    if (state.foreign || !this.#isBehind(state)) return Infinity;
+    return state.writtenAt + Math.min(RETRY_MAX_MS, WRITE_GAP_MS * 2 ** state.failures);
+  }
+
+  async #write(): Promise<void> {
+    const plane = this.#plane;
+    const listed = this.#listed(this.#state);
+    // From the clock, so that versions still rise after the state is restored or rewound.
+    const version = Math.max(this.#state.written + 1, Math.floor(plane.now()));
+    this.#update({ written: version, writtenAt: plane.now(), inDoubt: true });
+    const rings = await Promise.all(
+      listed.map(({ ring, revision }) => (revision === CLOSED ? encodedClosedRing(ring) : encodedRing(ring))),
     );
+    await plane.env.RINGWAY_KV.put(
+      SNAPSHOT_KEY,
+      await encodeSnapshot(version, rings, this.#state.reportGapMs),
+    );
+    this.#update({
+      published: { version, rings: listed.map(asPublished) },
+      inDoubt: false,
+      writtenAt: plane.now(),
+      failures: 0,
+      error: undefined,
+    });
+  }
+
+  /** Compares KV with what was written: a late write may have replaced ours, or our state may be the older one. */
+  async #check(): Promise<void> {
+    const plane = this.#plane;
+    this.#checkAt = plane.now() + CHECK_EVERY_MS;
+    const stored = await readStored(plane);
+    this.#hasChecked = true;
+
+    const state = this.#state;
+    if (stored && this.isNewerThanWritten(stored)) {
+      if (state.foreign?.version !== stored.version) this.#update({ foreign: { version: stored.version } });
+    } else if (state.written === 0 || stored?.version === state.published.version) {
+      if (state.repairs > 0) this.#update({ repairs: 0 });
+    } else if (
+      plane.now() - state.writtenAt >=
+      REPAIR_AFTER_MS * 2 ** Math.min(state.repairs, REPAIR_DOUBLINGS_MAX)
+    ) {
+      this.#update({ inDoubt: true, repairs: state.repairs + 1 });
+    }
   }
 }
 
-export function isNewerThanWritten(plane: Plane, stored: Stored): boolean {
-  return stored.version > load(plane).written;
-}
-
-export function isForeign(plane: Plane): boolean {
-  return load(plane).foreign !== undefined;
-}
-
-export function refuseIfForeign(plane: Plane): void {
-  if (isForeign(plane)) throw new Problem("foreign_snapshot", FOREIGN);
-}
-
-/** From now on this state is the truth, and its snapshots outrank whatever `stored` and any router hold. */
-export function supersede(plane: Plane, stored: Stored | undefined): void {
-  const state = load(plane);
-  const written = Math.max(state.written, state.foreign?.version ?? 0, stored?.version ?? 0);
-  update(plane, { written, foreign: undefined, inDoubt: true });
-}
-
-export function publishReportGap(plane: Plane, reportGapMs: number): void {
-  update(plane, { reportGapMs, inDoubt: true });
-}
-
-export function publishing(plane: Plane): Publishing {
-  const state = load(plane);
-  const snapshotVersion = state.published.version || null;
-  if (state.foreign) return { state: "blocked", error: FOREIGN, snapshotVersion };
-  if (!isBehind(plane, state)) return { state: "current", snapshotVersion };
-  return { state: state.failures > 0 ? "failing" : "pending", error: state.error, snapshotVersion };
-}
-
-/** The ring's version in the last snapshot that KV confirmed. Routers may not have seen it yet. */
-export function publishedVersion(plane: Plane, name: string): number | null {
-  return load(plane).published.rings.find((ring) => ring.name === name)?.version ?? null;
+function asPublished({ ring: { name, version }, revision }: Listed): PublishedRing {
+  return { name, version, revision };
 }

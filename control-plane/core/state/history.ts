@@ -1,7 +1,7 @@
 // How much of the past is kept.
 import { memoized } from "../../../ring/build/memoized.ts";
 import { RINGS_MAX } from "../../../ring/limits.ts";
-import { liveParts, partsOf, type RingRecord } from "./record.ts";
+import { neededLayouts, partsOf, type RingRecord } from "./record.ts";
 
 const VERSIONS_KEPT = 100;
 /** Over all rings, beyond what they need now. It keeps the largest backup under Cloudflare's 100 MB request limit. */
@@ -11,7 +11,7 @@ const pastBytes = memoized((record: RingRecord): number => {
   const sizes = new Map(
     record.history.flatMap((entry) => partsOf(entry.layout)).map((part) => [part.id, part.bytes]),
   );
-  for (const part of liveParts(record)) sizes.delete(part.id);
+  for (const part of neededLayouts(record).flatMap(partsOf)) sizes.delete(part.id);
   return [...sizes.values()].reduce((sum, size) => sum + size, 0);
 });
 
@@ -29,8 +29,9 @@ export function trimHistory(records: readonly RingRecord[]): Map<string, RingRec
     if (record.history.length > VERSIONS_KEPT)
       replace(record.name, { ...record, history: record.history.slice(-VERSIONS_KEPT) });
   }
+  // A deleted store is never forgotten by itself, or its name could come back with its keys elsewhere.
   const deleted = records
-    .filter((record) => !record.live)
+    .filter((record) => !record.live && !record.deleted)
     .sort((a, b) => a.history.at(-1)!.at - b.history.at(-1)!.at);
   while (deleted.length > RINGS_MAX) replace(deleted.shift()!.name, undefined);
 

@@ -61,6 +61,10 @@ export class LayoutStore {
     return this.#remember(parts.spec, { ...rest, pins, table: this.#loadTable(parts) });
   }
 
+  isStore(parts: LayoutParts): boolean {
+    return this.#blobs.getJson<SpecPart>(partKey(parts.spec.id))?.spec.mode === "store";
+  }
+
   #loadTable({ cells: cellsPart, points, slotBits, replicas, cellBytes }: LayoutParts): Table {
     const { buffer } = this.#blobs.get(partKey(cellsPart.id))!;
     const cells = this.#remember(

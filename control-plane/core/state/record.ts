@@ -3,12 +3,12 @@ import * as z from "zod";
 import { name } from "../../../ring/build/spec/fields.ts";
 import { REPLICAS_MAX } from "../../../ring/limits.ts";
 
-export const STATE_FORMAT = 1;
+export const STATE_FORMAT = 2;
 
 /** Large and unchanging, so stored once however many versions share it. */
 const part = z.object({ id: z.string().regex(/^[\w-]{1,64}$/), bytes: z.int().min(0) });
 
-const layoutParts = z.object({
+export const layoutParts = z.object({
   /** JSON: the spec, with `spread`, `tuning` and `partial`. */
   spec: part,
   /** JSON: pairs of key and shard id. */
@@ -20,7 +20,7 @@ const layoutParts = z.object({
   cellBytes: z.literal([1, 2]),
 });
 
-const authorship = { at: z.number(), by: z.string(), reason: z.string().optional() };
+export const authorship = { at: z.number(), by: z.string(), reason: z.string().optional() };
 
 export const action = z.enum([
   "create",
@@ -38,7 +38,7 @@ export const action = z.enum([
   "adopt",
 ]);
 
-const historyEntry = z.object({
+export const historyEntry = z.object({
   version: z.int().min(1),
   action,
   ...authorship,
@@ -49,18 +49,52 @@ const historyEntry = z.object({
 });
 
 /** A cache ring's change, made a part at a time. */
-const steps = z.object({ count: z.int(), done: z.int(), everyMs: z.int(), nextAt: z.number() });
+export const steps = z.object({ count: z.int(), done: z.int(), everyMs: z.int(), nextAt: z.number() });
 
-const pending = { version: z.int(), ...authorship, paused: z.boolean() };
+const staging = {
+  /** The version that staged it. */
+  version: z.int(),
+  ...authorship,
+  /** The shards that the operator has agreed to go on without. */
+  abandoned: z.array(z.string()),
+};
 
-const pinMove = z.object({
-  key: z.string(),
-  /** The pin once it is committed. Null removes it. */
-  pin: z.string().nullable(),
-  ...pending,
-});
+const pending = z.discriminatedUnion("kind", [
+  z.object({
+    kind: z.literal("layout"),
+    layout: layoutParts,
+    paused: z.boolean(),
+    steps: steps.optional(),
+    ...staging,
+  }),
+  z.object({
+    kind: z.literal("pin"),
+    key: z.string(),
+    /** The pin once it is committed. Null removes it. */
+    pin: z.string().nullable(),
+    paused: z.boolean(),
+    ...staging,
+  }),
+  z.object({
+    kind: z.literal("address"),
+    shard: z.string(),
+    url: z.string(),
+    binding: z.string().optional(),
+    ...staging,
+  }),
+]);
 
-const staged = z.object({ layout: layoutParts, ...pending, forced: z.boolean(), steps: steps.optional() });
+export const pairs = z.array(z.tuple([z.string(), z.string()]));
+
+const placed = {
+  layout: layoutParts,
+  /** Keys lately unpinned from a ring that rejects them, and the shard that still has their data. */
+  lastHolders: pairs,
+  /** The addresses that a store's shards have had, each with the shard's id. */
+  formerAddresses: pairs,
+  /** The most that it takes in a snapshot, now or once committed. */
+  snapshotBytes: z.int(),
+};
 
 export const ringRecord = z.object({
   name,
@@ -68,19 +102,16 @@ export const ringRecord = z.object({
   /** Absent once the ring is deleted. */
   live: z
     .object({
-      layout: layoutParts,
-      staged: staged.optional(),
-      pinMoves: z.array(pinMove),
-      /** Keys lately unpinned from a ring that rejects them, and the shard that still has their data. */
-      released: z.array(z.tuple([z.string(), z.string()])),
+      ...placed,
+      pending: z.array(pending),
       /** Shards that fail their health checks. */
       failing: z.array(z.string()),
       /** Changes whenever routers must see the ring again. */
       revision: z.string(),
-      /** The most that it takes in a snapshot, now or once committed. */
-      snapshotBytes: z.int(),
     })
     .optional(),
+  /** Where a deleted store's data lies. It stays until the operator gives that data up. */
+  deleted: z.object({ ...placed, holdsRoutes: z.boolean() }).optional(),
   /** Oldest first. */
   history: z.array(historyEntry).min(1),
 });
@@ -89,8 +120,7 @@ export type Part = z.infer<typeof part>;
 export type LayoutParts = z.infer<typeof layoutParts>;
 export type Action = z.infer<typeof action>;
 export type HistoryEntry = z.infer<typeof historyEntry>;
-export type PinMove = z.infer<typeof pinMove>;
-export type StagedRecord = z.infer<typeof staged>;
+export type PendingRecord = z.infer<typeof pending>;
 export type RingRecord = z.infer<typeof ringRecord>;
 
 export function partsOf(layout: LayoutParts | undefined): Part[] {
@@ -99,15 +129,14 @@ export function partsOf(layout: LayoutParts | undefined): Part[] {
     : [];
 }
 
-/** The parts that the ring needs to serve, and to commit what is staged. */
-export function liveParts({ live }: RingRecord): Part[] {
-  return [...partsOf(live?.layout), ...partsOf(live?.staged?.layout)];
+/** What the ring needs to serve, to commit what is staged, or to come back. */
+export function neededLayouts({ live, deleted }: RingRecord): LayoutParts[] {
+  const staged = live?.pending.find((change) => change.kind === "layout");
+  return [live?.layout, staged?.layout, deleted?.layout].filter((layout) => layout !== undefined);
 }
 
-export function layoutsOf({ live, history }: RingRecord): LayoutParts[] {
-  return [live?.layout, live?.staged?.layout, ...history.map((entry) => entry.layout)].filter(
-    (layout) => layout !== undefined,
-  );
+export function layoutsOf(record: RingRecord): LayoutParts[] {
+  return [...neededLayouts(record), ...record.history.flatMap((entry) => entry.layout ?? [])];
 }
 
 export function partIds(record: RingRecord | undefined): Set<string> {

@@ -3,17 +3,37 @@ import type { ObjectStorage } from "../platform.ts";
 import { Problem } from "../problem.ts";
 import { snapshotBytes } from "../publish/publication.ts";
 import type { Blobs } from "./blobs.ts";
+import { format1Record, fromFormat1 } from "./format-1.ts";
 import { Garbage } from "./garbage.ts";
 import { trimHistory } from "./history.ts";
 import { LayoutStore } from "./layouts.ts";
-import { type LayoutParts, partIds, type RingRecord, STATE_FORMAT } from "./record.ts";
-import type { Event, RingState } from "./ring-state.ts";
+import {
+  type HistoryEntry,
+  type LayoutParts,
+  partIds,
+  partsOf,
+  type RingRecord,
+  STATE_FORMAT,
+} from "./record.ts";
+import { newRing, type RingState, withAddressesApart } from "./ring-state.ts";
 
 const INDEX_KEY = "rings";
 
 interface Index {
   readonly format: number;
   readonly names: string[];
+}
+
+/** One version of a ring, to be stored. */
+export interface Version {
+  readonly name: string;
+  readonly version: number;
+  readonly live?: RingState;
+  readonly deleted?: { readonly ring: RingState; readonly holdsRoutes: boolean };
+  /** Absent for a version that history leaves out. */
+  readonly entry?: Omit<HistoryEntry, "version" | "layout">;
+  /** Takes the place of the ring's history so far. Its parts must be in storage. */
+  readonly history?: readonly HistoryEntry[];
 }
 
 /** Every ring and its history. Writes belong inside `Plane.transaction`. */
@@ -32,16 +52,21 @@ export class Rings {
     this.#blobs = blobs;
     this.#layouts = new LayoutStore(blobs);
     this.garbage = new Garbage(storage, blobs);
+    if (this.#index().format === 1) storage.transactionSync(() => this.#migrate());
     this.reload();
   }
 
   reload(): void {
-    const { format, names } = this.#kv.get<Index>(INDEX_KEY) ?? { format: STATE_FORMAT, names: [] };
+    const { format, names } = this.#index();
     if (format !== STATE_FORMAT)
       throw new Error(`the stored state has format ${format}, from a later release`);
     this.#states.clear();
     this.#records.clear();
-    for (const name of names) this.#records.set(name, this.#blobs.getJson(`ring/${name}`)!);
+    for (const name of names) {
+      const record = this.#blobs.getJson<RingRecord>(`ring/${name}`);
+      if (!record) throw new Error(`the stored state lacks ring ${name}`);
+      this.#records.set(name, record);
+    }
   }
 
   /** Deleted rings too. */
@@ -58,11 +83,20 @@ export class Rings {
   }
 
   get(name: string): RingState | undefined {
+    return this.#records.get(name)?.live && this.lastLive(name);
+  }
+
+  /** The ring, or if it is a deleted store, the ring as it last was, with nothing pending. */
+  lastLive(name: string): RingState | undefined {
     const record = this.#records.get(name);
-    if (!record?.live) return undefined;
-    const state = this.#states.get(name) ?? this.stateOf(record);
-    this.#states.set(name, state);
+    const state = this.#states.get(name) ?? (record && this.stateOf(record));
+    if (state) this.#states.set(name, state);
     return state;
+  }
+
+  /** The deleted stores whose routes are kept from other rings. */
+  closed(): RingState[] {
+    return this.records().flatMap(({ name, deleted }) => (deleted?.holdsRoutes && this.lastLive(name)) || []);
   }
 
   require(name: string): RingState {
@@ -82,52 +116,86 @@ export class Rings {
     return record;
   }
 
-  /** Loads a record that is live, stored here or not. */
-  stateOf({ name, version, live }: RingRecord): RingState {
-    const { layout, staged, pinMoves, released, failing } = live!;
-    const loaded = staged && { ...staged, layout: this.load(staged.layout) };
-    return { name, version, layout: this.load(layout), staged: loaded, pinMoves, released, failing };
+  /** As `lastLive`, for a record that need not be stored here. */
+  stateOf({ name, version, live, deleted }: RingRecord): RingState | undefined {
+    const placed = live ?? deleted;
+    if (!placed) return undefined;
+    const { lastHolders, formerAddresses } = placed;
+    const ring = { ...newRing(name, version, this.load(placed.layout)), lastHolders, formerAddresses };
+    if (!live) return ring;
+    const pending = live.pending.map((change) =>
+      change.kind === "layout" ? { ...change, layout: this.load(change.layout) } : change,
+    );
+    return withAddressesApart({ ...ring, pending, failing: live.failing });
   }
 
   load(parts: LayoutParts): Layout {
     return this.#layouts.load(parts);
   }
 
+  isStore(parts: LayoutParts): boolean {
+    return this.#layouts.isStore(parts);
+  }
+
   nextVersion(name: string): number {
     return (this.#records.get(name)?.version ?? 0) + 1;
   }
 
-  /** With no event the save stays out of history: a health verdict, or one batch of a handoff. */
-  save(state: RingState, event?: Event): void {
-    const { name, version, staged } = state;
+  /** Tells routers which shards fail their health checks. That makes no version. */
+  markFailing(ring: RingState, failing: readonly string[]): void {
+    this.save({ name: ring.name, version: ring.version, live: { ...ring, failing } });
+  }
+
+  /** For `Changes.commit` alone, which has the gate before it. */
+  save({ name, version, live, deleted, entry, history: given }: Version): void {
     const previous = this.#records.get(name);
     const existing = partIds(previous);
-    const layout = this.#layouts.save(state.layout, existing);
-    const live = {
-      layout,
-      staged: staged && { ...staged, layout: this.#layouts.save(staged.layout, existing) },
-      pinMoves: [...state.pinMoves],
-      released: [...state.released],
-      failing: [...state.failing],
-      revision: crypto.randomUUID(),
-      snapshotBytes: snapshotBytes(state),
+    for (const { id } of given?.flatMap(({ layout }) => partsOf(layout)) ?? []) {
+      this.garbage.keep(id);
+      existing.add(id);
+    }
+    const placed = (ring: RingState): Omit<NonNullable<RingRecord["deleted"]>, "holdsRoutes"> => ({
+      layout: this.#layouts.save(ring.layout, existing),
+      lastHolders: [...ring.lastHolders],
+      formerAddresses: [...ring.formerAddresses],
+      snapshotBytes: deleted?.holdsRoutes === false ? 0 : snapshotBytes(ring),
+    });
+    const record: RingRecord = {
+      name,
+      version,
+      live: live && {
+        ...placed(live),
+        pending: live.pending.map((change) =>
+          change.kind === "layout"
+            ? { ...change, layout: this.#layouts.save(change.layout, existing) }
+            : change,
+        ),
+        failing: [...live.failing],
+        revision: crypto.randomUUID(),
+      },
+      deleted: deleted && { ...placed(deleted.ring), holdsRoutes: deleted.holdsRoutes },
+      history: [...(given ?? previous?.history ?? [])],
     };
-    const history = [...(previous?.history ?? []), ...(event ? [{ version, ...event, layout }] : [])];
-    this.put({ name, version, live, history });
-    this.#states.set(name, state);
+    if (entry) record.history.push({ version, ...entry, layout: record.live?.layout });
+
+    this.#write(name, record);
+    for (const [other, trimmed] of trimHistory(this.records())) this.#write(other, trimmed);
+    if (live) this.#states.set(name, live);
+    else this.#states.delete(name);
   }
 
-  /** Its history stays, so that a rollback can bring it back. */
-  delete(name: string, event: Event): void {
-    const version = this.nextVersion(name);
-    this.put({ name, version, history: [...this.#records.get(name)!.history, { version, ...event }] });
+  #index(): Index {
+    return this.#kv.get<Index>(INDEX_KEY) ?? { format: STATE_FORMAT, names: [] };
   }
 
-  /** The record's parts must be in storage. */
-  put(record: RingRecord): void {
-    this.#states.delete(record.name);
-    this.#write(record.name, record);
-    for (const [name, trimmed] of trimHistory(this.records())) this.#write(name, trimmed);
+  #migrate(): void {
+    const { names } = this.#index();
+    for (const key of names.map((name) => `ring/${name}`))
+      this.#blobs.putJson(
+        key,
+        fromFormat1(format1Record.parse(this.#blobs.getJson(key)), (parts) => this.isStore(parts)),
+      );
+    this.#kv.put(INDEX_KEY, { format: STATE_FORMAT, names } satisfies Index);
   }
 
   #write(name: string, record: RingRecord | undefined): void {

@@ -1,6 +1,7 @@
 // One batch, from its start to its decision. It lives in memory: if that is lost, the stored fallback aborts it.
 import type { Batch } from "../../../protocol/handoff.ts";
 import type { Shard } from "../../../ring/spec.ts";
+import { pendingLayout } from "../../core/state/ring-state.ts";
 import { announce } from "./decisions.ts";
 import { CALLS_PER_RUN, type Desk, policyOf } from "./desk.ts";
 import { markBehind } from "./enrolment.ts";
@@ -165,7 +166,8 @@ export class BatchRun {
   }
 
   private currentBasis(): string {
-    const { layout, staged } = this.desk.ring;
+    const { layout } = this.desk.ring;
+    const staged = pendingLayout(this.desk.ring);
     const isHere = this.voters.map(({ id }) => this.desk.members.has(id));
     const stagedAt = this.plan.effect === "pins" ? 0 : staged?.version;
     return JSON.stringify([layout.spec.handoff, policyOf(layout.spec), stagedAt, isHere]);

@@ -10,14 +10,16 @@ import {
 } from "../../../protocol/handoff.ts";
 import { sha256Hex, shardToken } from "../../../ring/digest.ts";
 import type { Shard, Spec } from "../../../ring/spec.ts";
+import type { Changes } from "../../core/change/changes.ts";
+import type { Core } from "../../core/index.ts";
 import type { Plane } from "../../core/plane.ts";
 import { messageOf } from "../../core/problem.ts";
-import type { RingState } from "../../core/state/ring-state.ts";
+import { pendingLayout, type RingState } from "../../core/state/ring-state.ts";
 import { type HandoffState, saveState, type Trouble } from "./state.ts";
 
 /** An alarm may make 50 subrequests on the Free plan and wait on 6 at once; health checks need some of each. */
-export const CALLS_PER_RUN = 28;
-const CONNECTIONS = 4;
+export const CALLS_PER_RUN = 20;
+export const CONNECTIONS = 4;
 const TIMEOUT_MS = 5_000;
 /** These calls read or write many records. */
 const BULK_TIMEOUT_MS = 30_000;
@@ -32,6 +34,7 @@ export class Superseded extends Error {}
 /** One ring's stored state, and its line to the ring's shards. */
 export class Desk {
   readonly plane: Plane;
+  readonly changes: Changes;
   readonly name: string;
   readonly state: HandoffState;
   readonly troubles: Map<string, Trouble>;
@@ -41,8 +44,9 @@ export class Desk {
   private readonly tokens = new Map<string, string>();
   private known: { readonly ring: RingState; readonly members: ReadonlyMap<string, Shard> } | undefined;
 
-  constructor(plane: Plane, name: string, state: HandoffState) {
+  constructor({ plane, changes }: Core, name: string, state: HandoffState) {
     this.plane = plane;
+    this.changes = changes;
     this.name = name;
     this.state = state;
     this.troubles = new Map(state.troubles);
@@ -59,7 +63,7 @@ export class Desk {
   get members(): ReadonlyMap<string, Shard> {
     const { ring } = this;
     if (this.known?.ring !== ring) {
-      const shards = [...(ring.staged?.layout.spec.shards ?? []), ...ring.layout.spec.shards];
+      const shards = [...(pendingLayout(ring)?.layout.spec.shards ?? []), ...ring.layout.spec.shards];
       this.known = { ring, members: new Map(shards.map((shard) => [shard.id, shard])) };
     }
     return this.known.members;

@@ -1,6 +1,12 @@
 // Decides, for one ring, what to do next and when.
 import type { Shard } from "../../../ring/spec.ts";
-import { hasAutoHandoff, type RingState } from "../../core/state/ring-state.ts";
+import { complete } from "../../core/change/pending.ts";
+import {
+  hasAutoHandoff,
+  pendingAddresses,
+  pendingLayout,
+  type RingState,
+} from "../../core/state/ring-state.ts";
 import { BatchRun } from "./batch.ts";
 import { owing, settle } from "./decisions.ts";
 import { CALLS_PER_RUN, type Desk, without } from "./desk.ts";
@@ -56,7 +62,7 @@ export class Driver {
 
   dueAt(): number {
     const { desk } = this;
-    if (this.isBusy || this.isUnsaved) return 0;
+    if (this.isBusy || this.isUnsaved || pendingAddresses(desk.ring).length > 0) return 0;
     const retryAt = this.awaited().reduce((soonest, { id }) => Math.min(soonest, desk.retryAt(id)), Infinity);
     return this.hasWork() ? Math.min(retryAt, this.planAt) : retryAt;
   }
@@ -65,6 +71,7 @@ export class Driver {
     const { desk } = this;
     const { state } = desk;
     desk.calls = CALLS_PER_RUN;
+    for (const move of pendingAddresses(desk.ring)) desk.changes.make(complete(desk.ring, move), "handoff");
     this.catchUp();
     // Shards in trouble come first, unless they took most of the last run and something else is waiting.
     if (!this.isUrgent && !(this.wasCrowded && (this.isBusy || this.mayPlan()))) {
@@ -137,7 +144,7 @@ export class Driver {
     const isSettled = owing(desk).every(
       ({ id }) => desk.plane.now() - (desk.troubles.get(id)?.since ?? Infinity) >= STRAGGLER_MS,
     );
-    if (ring.staged && isSettled && hasArrived(ring)) {
+    if (pendingLayout(ring) && isSettled && hasArrived(ring)) {
       desk.plane.transaction(() => endHandoff(desk));
       return true;
     }
@@ -175,7 +182,7 @@ export class Driver {
 
   private hasWork(): boolean {
     const { ring } = this.desk;
-    return hasAutoHandoff(ring) && (ring.staged !== undefined || ring.pinMoves.length > 0);
+    return hasAutoHandoff(ring) && ring.pending.length > 0;
   }
 
   /** An enrolment would undo a shard's part in the open batch, or unfence one that the batch does without. */

@@ -2,7 +2,7 @@ import pLimit from "p-limit";
 import { Refused } from "../../../protocol/handoff.ts";
 import type { Layout } from "../../../ring/build/layout.ts";
 import { HASH_SPACE, movesBetween, sharesOf } from "../../../ring/build/moves.ts";
-import { Problem } from "../../core/problem.ts";
+import type { Loss } from "../../core/hooks.ts";
 import type { Desk } from "./desk.ts";
 import { survives } from "./roles.ts";
 
@@ -32,7 +32,7 @@ export async function findDeadLeavers(desk: Desk, target: Layout): Promise<strin
   return asked.filter((_, index) => dead[index]).map(({ id }) => id);
 }
 
-export function refuseLoss(live: Layout, target: Layout, dead: readonly string[]): void {
+export function lossesOf(live: Layout, target: Layout, dead: readonly string[]): Loss[] {
   const circumstances = { spec: live.spec, isDead: (id: string): boolean => dead.includes(id) };
   const slots = new Set<number>();
   let hashes = 0;
@@ -42,18 +42,17 @@ export function refuseLoss(live: Layout, target: Layout, dead: readonly string[]
     hashes += end - start + 1;
   }
   const pins = [...live.pins].filter(([key, id]) => dead.includes(id) && target.pins.get(key) !== id);
-  if (slots.size + pins.length === 0) return;
+  if (slots.size + pins.length === 0) return [];
   const lost = [
     ...(slots.size > 0
       ? [`${slots.size} slots (${((100 * hashes) / HASH_SPACE).toFixed(1)}% of the keys)`]
       : []),
     ...(pins.length > 0 ? [`${pins.length} pinned keys`] : []),
   ];
-  throw new Problem(
-    "data_loss",
-    `No answer from ${dead.map((id) => `shard "${id}"`).join(", ")}, and no other shard is sure to have the records of ` +
-      `${lost.join(" and ")}. They would be lost. Bring it back, or repeat with force=true to give them up.`,
-  );
+  return dead.map((shard) => ({
+    shard,
+    detail: `no answer, and no other shard is sure to have the records of ${lost.join(" and ")}`,
+  }));
 }
 
 function idsWith(layout: Layout, share: "copies" | "owned"): Set<string> {

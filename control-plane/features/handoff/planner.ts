@@ -7,8 +7,7 @@ import { arcEnd, HASH_SPACE, type Move, movesBetween, sharesOf } from "../../../
 import { hasher } from "../../../ring/hash/index.ts";
 import { firstNot } from "../../../ring/search.ts";
 import { slotCount } from "../../../ring/table.ts";
-import type { PinMove } from "../../core/state/record.ts";
-import type { RingState } from "../../core/state/ring-state.ts";
+import { type PendingPin, pendingLayout, pendingPins, type RingState } from "../../core/state/ring-state.ts";
 import type { Desk } from "./desk.ts";
 import { toGreet } from "./enrolment.ts";
 import { holdersAt, holdersOfKey, pinsOf } from "./holdings.ts";
@@ -29,7 +28,7 @@ const DEAD_AFTER_MS = 1_000;
 /** A restart should not cost an owner the writes that it has yet to replicate. */
 const OUST_AFTER_MS = 10_000;
 
-type PinChange = Pick<PinMove, "key" | "pin">;
+type PinChange = Pick<PendingPin, "key" | "pin">;
 
 export interface Plan {
   readonly batch: Omit<Batch, "id">;
@@ -48,7 +47,8 @@ interface Candidate extends Span {
 /** Undefined if nothing is left, or all that is left waits for a shard. Ranges are tried from `firstHash` round. */
 export function planBatch(desk: Desk, firstHash: number): Plan | undefined {
   const { ring } = desk;
-  const { layout, staged } = ring;
+  const { layout } = ring;
+  const staged = pendingLayout(ring);
   const fit = fitter(desk);
   const keys = keyMoves(ring);
   for (const unpins of [false, true]) {
@@ -83,13 +83,16 @@ export function movesAtOnce(live: Layout, target: Layout): boolean {
 
 /** Whether nothing staged is left to move. */
 export function hasArrived(ring: RingState): boolean {
-  if (movesAtOnce(ring.layout, ring.staged!.layout)) return false;
+  if (movesAtOnce(ring.layout, pendingLayout(ring)!.layout)) return false;
   return (
-    movesBetween(ring.layout, ring.staged!.layout).next().done === true && stagedPinChanges(ring).length === 0
+    movesBetween(ring.layout, pendingLayout(ring)!.layout).next().done === true &&
+    stagedPinChanges(ring).length === 0
   );
 }
 
-function stagedPinChanges({ layout, staged }: RingState): PinChange[] {
+function stagedPinChanges(ring: RingState): PinChange[] {
+  const { layout } = ring;
+  const staged = pendingLayout(ring);
   if (!staged || staged.layout.pins === layout.pins) return [];
   const { pins } = staged.layout;
   return [...new Set([...pins.keys(), ...layout.pins.keys()])]
@@ -99,7 +102,7 @@ function stagedPinChanges({ layout, staged }: RingState): PinChange[] {
 
 export const wantedPinChanges: (ring: RingState) => ReadonlyMap<string, string | null> = memoized(
   (ring: RingState) =>
-    new Map([...stagedPinChanges(ring), ...ring.pinMoves].map(({ key, pin }) => [key, pin])),
+    new Map([...stagedPinChanges(ring), ...pendingPins(ring)].map(({ key, pin }) => [key, pin])),
 );
 
 function keyMoves(ring: RingState): Candidate[] {
@@ -137,8 +140,9 @@ type Fit = (from: readonly string[], to: readonly string[]) => Roles | undefined
 
 /** The roles for the next step between two lists of holders, if every shard that it needs is ready. */
 function fitter(desk: Desk): Fit {
-  const { layout, staged } = desk.ring;
-  const { decisions, abandoned } = desk.state;
+  const { layout } = desk.ring;
+  const staged = pendingLayout(desk.ring);
+  const { decisions } = desk.state;
   const busy = new Set(
     [...toGreet(desk), ...decisions.flatMap(({ unacknowledged }) => unacknowledged)].map(({ id }) => id),
   );
@@ -146,7 +150,7 @@ function fitter(desk: Desk): Fit {
     spec: layout.spec,
     isAtOnce: staged !== undefined && movesAtOnce(layout, staged.layout),
     isDead: (id) => desk.deadForMs(id) >= DEAD_AFTER_MS,
-    isAbandoned: (id) => staged?.forced === true && abandoned.includes(id),
+    isAbandoned: (id) => staged?.abandoned.includes(id) === true,
     mayOust(id) {
       if (!staged || (desk.deadForMs(id) < OUST_AFTER_MS && !desk.members.get(id)?.down)) return false;
       return !sharesOf(staged.layout).owned[staged.layout.spec.shards.findIndex((shard) => shard.id === id)];

@@ -2,19 +2,20 @@ import type * as z from "zod";
 import { memoized } from "../../../ring/build/memoized.ts";
 import { movesBetween } from "../../../ring/build/moves.ts";
 import type { autoProgress } from "../../api/contract/handoff.ts";
-import type { RingState } from "../../core/state/ring-state.ts";
+import { pendingLayout, type RingState } from "../../core/state/ring-state.ts";
 import type { Desk } from "./desk.ts";
 
 export function trackProgress({ state, ring }: Desk): void {
-  if (!ring.staged) state.progress = undefined;
-  else if (state.progress?.staged !== ring.staged.version) {
-    state.progress = { staged: ring.staged.version, slotsTotal: slotsLeft(ring), bytes: 0 };
+  const staged = pendingLayout(ring);
+  if (!staged) state.progress = undefined;
+  else if (state.progress?.staged !== staged.version) {
+    state.progress = { staged: staged.version, slotsTotal: slotsLeft(ring), bytes: 0 };
   }
 }
 
 export function progressOf(desk: Desk, error: string | undefined): z.infer<typeof autoProgress> {
   const { ring, plane, state, troubles } = desk;
-  const { version, at } = ring.staged!;
+  const { version, at } = pendingLayout(ring)!;
   const left = slotsLeft(ring);
   const { slotsTotal, bytes } =
     state.progress?.staged === version ? state.progress : { slotsTotal: left, bytes: 0 };
@@ -30,6 +31,6 @@ export function progressOf(desk: Desk, error: string | undefined): z.infer<typeo
   };
 }
 
-const slotsLeft = memoized(({ layout, staged }: RingState): number => {
-  return new Set(Array.from(movesBetween(layout, staged!.layout), ({ slot }) => slot)).size;
+const slotsLeft = memoized((ring: RingState): number => {
+  return new Set(Array.from(movesBetween(ring.layout, pendingLayout(ring)!.layout), ({ slot }) => slot)).size;
 });

@@ -7,8 +7,8 @@ import { SLOT_BITS_MAX } from "../../../ring/limits.ts";
 import { firstNot } from "../../../ring/search.ts";
 import type { Shard } from "../../../ring/spec.ts";
 import { slotCount } from "../../../ring/table.ts";
+import { takeOver as takingOver, withPinHolders } from "../../core/change/pending.ts";
 import type { Desk } from "./desk.ts";
-import { withPinHolders } from "./make-live.ts";
 
 /** What an enrolled shard told a survey. */
 export interface Report {
@@ -21,7 +21,7 @@ export interface Report {
 
 /** Makes the ring say what the shards do, at a version above any of theirs. `shards` has every address. */
 export function takeOver(desk: Desk, reports: readonly Report[], shards: ReadonlyMap<string, Shard>): void {
-  const { plane, ring } = desk;
+  const { changes, ring } = desk;
   const claims = reports
     .flatMap(({ shard, policy, tenures }) => tenures.map((tenure) => ({ ...tenure, shard, policy })))
     .filter(({ holders }) => holders.every((id) => shards.has(id)))
@@ -33,7 +33,7 @@ export function takeOver(desk: Desk, reports: readonly Report[], shards: Readonl
     if (key !== undefined && holders.includes(shard)) pins.set(key, shard);
 
   const layout = reassigned(
-    withPinHolders({ ...ring.layout, pins }, shards),
+    withPinHolders({ ...ring.layout, pins }, shards.values()),
     latest(ranges),
     ranges.at(-1)?.policy,
     shards,
@@ -41,13 +41,7 @@ export function takeOver(desk: Desk, reports: readonly Report[], shards: Readonl
   const isSame = movesBetween(ring.layout, layout).next().done === true && dequal(pins, ring.layout.pins);
   const theirs = claims.at(-1)?.version ?? 0;
   if (isSame && theirs <= ring.version) return;
-  const version = Math.max(theirs, ring.version) + 1;
-  const changed = isSame ? ring : { ...ring, layout, staged: undefined, pinMoves: [] };
-  const summary = "took over the ownership that the shards report";
-  plane.rings.save(
-    { ...changed, version },
-    { action: "restore", at: plane.now(), by: "handoff", summary, moved: 0 },
-  );
+  changes.make(takingOver(ring, isSame ? ring.layout : layout, theirs), "handoff");
 }
 
 /** For each hash that any claim covers, the holders in the last such claim. */

@@ -36,8 +36,8 @@ export async function verifyStep(
     cursor: from ?? { stage: stages[0]!, shard: "" },
   };
   for (let steps = 0; result.cursor && steps < STEPS_PER_REQUEST; steps++) {
-    const { staged, pinMoves, layout } = desk.ring;
-    if (staged || pinMoves.length > 0)
+    const { pending, layout } = desk.ring;
+    if (pending.length > 0)
       throw new Problem("handoff_pending", "Verify the ring once its handoff has ended.");
     if (driver.isBusy) {
       await desk.plane.world.sleep(BUSY_WAIT_MS);

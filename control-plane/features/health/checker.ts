@@ -2,20 +2,15 @@
 import { dequal } from "dequal/lite";
 import pLimit from "p-limit";
 import type { Plane } from "../../core/plane.ts";
-import { isForeign } from "../../core/publish/publisher.ts";
-import { hasAutoHandoff, type RingState } from "../../core/state/ring-state.ts";
+import type { CallBudget } from "../../core/scheduler.ts";
+import type { RingState } from "../../core/state/ring-state.ts";
 import { AWAKE_MS } from "../../core/time.ts";
 import { afterWrite, mayWrite } from "./allowance.ts";
 import { probe } from "./probe.ts";
-import { isFlapping, judge, toggleMark } from "./verdict.ts";
+import { isFlapping, judge, toggleMark } from "./shard-health.ts";
 import { type Candidate, type StoredWatch, Watch } from "./watch.ts";
 
 const STATE_KEY = "health";
-/** On the Free plan an alarm may make 50 calls and wait on 6 at once. KV and handoffs need their part. */
-const ALONE = { probes: 45, connections: 5 };
-const BESIDE_HANDOFFS = { probes: 20, connections: 2 };
-/** Each alarm is a billed request and a billed write, of which the Free plan has 100,000 a day. */
-const RUN_GAP_MS = 2_000;
 /** After this no further probe starts, so that slow shards do not hold up the alarm's other jobs. */
 const RUN_MAX_MS = 5_000;
 
@@ -54,7 +49,7 @@ export class Checker {
 
   dueAt(): number {
     const dueAt = Math.min(...this.#all().map((watch) => watch.dueAt));
-    return Math.max(dueAt, this.#ranAt + (this.#plane.env.RINGWAY_LOCAL ? 0 : RUN_GAP_MS));
+    return Math.max(dueAt, this.#ranAt + this.#plane.settings.probeGapMs);
   }
 
   /** The rings whose marks are not those of their verdicts. */
@@ -64,28 +59,25 @@ export class Checker {
       .filter(({ name, failing }) => !dequal(failing, this.watchOf(name)?.marked ?? []));
   }
 
-  /** A save with no event makes no version. */
   publishMarks(): void {
     this.#plane.transaction(() => {
       for (const ring of this.outOfStep())
-        this.#plane.rings.save({ ...ring, failing: this.watchOf(ring.name)?.marked ?? [] });
+        this.#plane.rings.markFailing(ring, this.watchOf(ring.name)?.marked ?? []);
       this.#store();
     });
   }
 
-  async run(): Promise<void> {
+  async run({ calls, connections }: CallBudget): Promise<void> {
     const plane = this.#plane;
     const startedAt = plane.now();
     this.#ranAt = startedAt;
-    const handingOff = plane.rings.all().filter(hasAutoHandoff);
-    const { probes } = handingOff.length > 0 ? BESIDE_HANDOFFS : ALONE;
-    const { connections } = handingOff.some((ring) => ring.staged) ? BESIDE_HANDOFFS : ALONE;
     const probed = new Set<string>();
     await pLimit(connections).map(
-      this.#choose(probes, startedAt),
+      this.#choose(calls, startedAt),
       async ({ watch, shard, verdict, isOutOfTurn }) => {
         if (plane.now() - startedAt > RUN_MAX_MS) return;
         const finding = await probe(plane, watch.ring, shard, watch.health);
+        if (!finding) return;
         // If the shard has left or moved meanwhile, this verdict is no longer the ring's.
         verdict.probedAt = startedAt;
         verdict.wasOutOfTurn = isOutOfTurn;
@@ -120,8 +112,7 @@ export class Checker {
     const now = this.#plane.now();
     const changes = watches.flatMap((watch) => watch.review(startedAt, now));
     const isForFlapping = changes.every((verdict) => isFlapping(verdict, now));
-    const publishes =
-      changes.length > 0 && mayWrite(this.#spentUntil, isForFlapping, now) && !isForeign(this.#plane);
+    const publishes = changes.length > 0 && mayWrite(this.#spentUntil, isForFlapping, now);
     if (publishes) {
       for (const verdict of changes) toggleMark(verdict, now);
       this.#spentUntil = afterWrite(this.#spentUntil, now);

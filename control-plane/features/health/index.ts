@@ -1,60 +1,59 @@
 // Health checks as jobs, and as `status` shows them. docs/health.md has the rules.
 import type * as z from "zod";
-import type { Shard } from "../../../ring/spec.ts";
 import type { healthChecks } from "../../api/contract/status.ts";
-import type { Plane } from "../../core/plane.ts";
-import { isForeign } from "../../core/publish/publisher.ts";
+import type { Feature, StatusPart } from "../../api/feature.ts";
+import type { Core } from "../../core/index.ts";
 import type { Job } from "../../core/scheduler.ts";
 import { iso } from "../../core/time.ts";
 import { Checker } from "./checker.ts";
-import type { Verdict } from "./verdict.ts";
+import type { ShardHealth } from "./shard-health.ts";
 import type { Watch } from "./watch.ts";
 
-const create = (plane: Plane): Checker => new Checker(plane);
-
-export const healthJobs: readonly Job[] = [
-  {
-    name: "checking health",
-    dueAt: (plane) => (isForeign(plane) ? Infinity : plane.memory(create).dueAt()),
-    run: (plane) => plane.memory(create).run(),
-  },
-  {
-    // After a change or a restore, a mark may outlast the shard, the address or the checks that it came from.
-    name: "clearing marks",
-    repeats: true,
-    dueAt: (plane) => (plane.memory(create).outOfStep().length > 0 && !isForeign(plane) ? 0 : Infinity),
-    run: (plane) => plane.memory(create).publishMarks(),
-  },
-];
-
-/** Where there are more shards than can be probed in an interval, this one goes first. */
-export function hurryProbe(plane: Plane, ring: string, shard: string): void {
-  const watch = plane.memory(create).watchOf(ring);
-  if (watch?.verdicts.has(shard)) watch.hurried.add(shard);
-}
-
-interface HealthView {
-  readonly ring: z.infer<typeof healthChecks> | null;
-  shard(shard: Shard): { health: Verdict["health"]; reason: string; avoided: boolean };
-}
-
-export function healthView(plane: Plane, ring: string): HealthView {
-  const watch = plane.memory(create).watchOf(ring);
+export function healthFeature({ plane }: Core): Feature {
+  const checker = new Checker(plane);
+  const jobs: Job[] = [
+    {
+      name: "checking health",
+      budget: "rest",
+      dueAt: () => checker.dueAt(),
+      run: (budget) => checker.run(budget),
+    },
+    {
+      // After a change or a restore, a mark may outlast the shard, the address or the checks that it came from.
+      name: "clearing marks",
+      repeats: true,
+      dueAt: () => (checker.outOfStep().length > 0 ? 0 : Infinity),
+      run: () => checker.publishMarks(),
+    },
+  ];
   return {
-    ring: watch ? overviewOf(watch) : null,
-    shard(shard: Shard): ReturnType<HealthView["shard"]> {
-      const verdict = watch?.verdicts.get(shard.id);
-      if (watch && verdict)
-        return { health: verdict.health, reason: reasonFor(watch, verdict), avoided: verdict.isMarked };
-      const unprobed = shard.down
-        ? "marked down, so not probed"
-        : `the control plane has no binding ${shard.binding}`;
-      return { health: "unknown", reason: watch ? unprobed : "no health checks", avoided: false };
+    handlers: {},
+    jobs,
+    // Where there are more shards than can be probed in an interval, this one goes first.
+    onShardError(ring, shard): void {
+      const watch = checker.watchOf(ring);
+      if (watch?.verdicts.has(shard)) watch.hurried.add(shard);
+    },
+    status(ring) {
+      const watch = checker.watchOf(ring.name);
+      return watch ? statusOf(watch) : {};
     },
   };
 }
 
-function isWithheld({ health, isMarked }: Verdict): boolean {
+function statusOf(watch: Watch): StatusPart {
+  return {
+    ring: { healthChecks: overviewOf(watch) },
+    shard({ id, down, binding }) {
+      const verdict = watch.verdicts.get(id);
+      if (verdict)
+        return { health: verdict.health, reason: reasonFor(watch, verdict), avoided: verdict.isMarked };
+      return { reason: down ? "marked down, so not probed" : `the control plane has no binding ${binding}` };
+    },
+  };
+}
+
+function isWithheld({ health, isMarked }: ShardHealth): boolean {
   return isMarked !== (health === "failing");
 }
 
@@ -68,7 +67,7 @@ function overviewOf({ verdicts, isSuspect }: Watch): z.infer<typeof healthChecks
   };
 }
 
-function reasonFor({ health: { fall, rise }, isSuspect }: Watch, verdict: Verdict): string {
+function reasonFor({ health: { fall, rise }, isSuspect }: Watch, verdict: ShardHealth): string {
   const { last, streak, isMarked } = verdict;
   if (!last) return "not probed yet";
   const progress = last.isGood ? ` (${streak} of ${rise} to recover)` : ` (${streak} of ${fall} to fail)`;

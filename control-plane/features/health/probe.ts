@@ -1,5 +1,5 @@
 import type { Health, Shard } from "../../../ring/spec.ts";
-import type { Plane } from "../../core/plane.ts";
+import { isOverCallLimit, type Plane } from "../../core/plane.ts";
 
 export interface Finding {
   readonly isGood: boolean;
@@ -12,13 +12,19 @@ export function canProbe(plane: Plane, { binding }: Shard): boolean {
   return binding === undefined || binding in plane.env;
 }
 
-/** The timeout starts here, so call it only when a connection is free. */
-export async function probe(plane: Plane, ring: string, shard: Shard, health: Health): Promise<Finding> {
+/** The timeout starts here, so call it only when a connection is free. A call that the runtime refuses finds nothing. */
+export async function probe(
+  plane: Plane,
+  ring: string,
+  shard: Shard,
+  health: Health,
+): Promise<Finding | undefined> {
   const aborter = new AbortController();
   const init = { headers: { "user-agent": "Ringway-Health" }, signal: aborter.signal };
   const answered = plane.callShard(ring, shard, health.path, init).then(
     ({ status }): Finding => ({ isGood: status < 400, detail: `answered ${status}` }),
-    (): Finding => ({ isGood: false, detail: "could not be reached" }),
+    (error): Finding | undefined =>
+      isOverCallLimit(error) ? undefined : { isGood: false, detail: "could not be reached" },
   );
   const timedOut = plane.world
     .sleep(health.timeoutMs)

@@ -14,8 +14,8 @@ import { refuseIfAny } from "../../../ring/build/spec/fields.ts";
 import { slotOf } from "../../../ring/table.ts";
 import type { Call } from "../../api/call.ts";
 import type { load as loadSchema } from "../../api/contract/traffic.ts";
-import { bookOf } from "./book.ts";
 import { fadingSince, type KnownLoad, noLoad, withLoad } from "./known-load.ts";
+import type { TrafficStore } from "./store.ts";
 
 const HOT_LISTED = 10;
 const NAMES_MAX = 64;
@@ -60,21 +60,20 @@ export function loadView(known: KnownLoad, layout: Layout, now: number): LoadVie
   };
 }
 
-export function reportLoad({ plane, params, query, body, commit }: LoadCall): Response {
+export function reportLoad(store: TrafficStore, { plane, params, query, body, commit }: LoadCall): Response {
   return commit(() => {
     const ring = plane.rings.require(params.ring);
     const { layout } = ring;
-    const book = bookOf(plane);
     const now = plane.now();
-    const earlier = book.of(ring.name).known(ring);
+    const earlier = store.of(ring.name).known(ring);
     const byKey = reportOfKeys(layout.spec, body.keys);
     const bySlot = reportOfSlots(layout, body.slots ?? []);
     const base = query.replace ? noLoad(ring, earlier.sinceVersion, now) : earlier;
     const known = withNames(withLoad(base, layout, [byKey, bySlot], now), byKey, body.keys);
     if (!query.dryRun) {
-      book.of(ring.name).replaceLoad(known);
-      book.freshLoad.add(ring.name);
-      book.storeState();
+      store.of(ring.name).replaceLoad(known);
+      store.freshLoad.add(ring.name);
+      store.storeState();
     }
     const added = [...byKey.keys, ...bySlot.slots].reduce((sum, [, count]) => sum + count, 0);
     const load = loadView(known, layout, now)?.ring ?? null;

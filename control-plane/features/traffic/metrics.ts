@@ -1,8 +1,9 @@
 // The figures of `status` in Prometheus's text format, version 0.0.4.
 import { maySee } from "../../api/access/permissions.ts";
 import type { Call } from "../../api/call.ts";
+import type { Status } from "../../api/feature.ts";
 import { streamOf } from "../../api/messages.ts";
-import { type Status, statusOf } from "../../api/status.ts";
+import type { RingState } from "../../core/state/ring-state.ts";
 
 type Value = number | boolean | null | undefined;
 /** Further labels, each with its leading comma, and the value. Names and ids have nothing to escape. */
@@ -95,9 +96,12 @@ function* lines(rings: readonly Status[]): Generator<string> {
   }
 }
 
-export function metrics({ plane, caller }: Call<"GET /v1/metrics">): Response {
+export function metrics(
+  statusOf: (ring: RingState) => Status,
+  { plane, caller }: Call<"GET /v1/metrics">,
+): Response {
   const rings = plane.rings.all().filter((ring) => maySee(caller, ring.name));
-  return new Response(streamOf(lines(rings.map((ring) => statusOf(plane, ring)))), {
+  return new Response(streamOf(lines(rings.map(statusOf))), {
     headers: { "content-type": "text/plain; version=0.0.4; charset=utf-8", "cache-control": "no-store" },
   });
 }

@@ -16,43 +16,39 @@ import type { Call } from "../../api/call.ts";
 import { edit } from "../../api/changes.ts";
 import type { Frozen } from "../../api/contract/operation.ts";
 import type { balance } from "../../api/contract/traffic.ts";
-import { enact, ownIntent } from "../../core/change/enact.ts";
 import type { Intent, Proposal } from "../../core/change/proposal.ts";
-import { proposeLayout, refuseIfBusy } from "../../core/change/propose.ts";
-import type { Plane } from "../../core/plane.ts";
+import { proposeLayout, refuseIfMoving } from "../../core/change/propose.ts";
+import type { Core } from "../../core/index.ts";
 import { Problem } from "../../core/problem.ts";
-import { isForeign } from "../../core/publish/publisher.ts";
 import type { Job } from "../../core/scheduler.ts";
 import type { RingState } from "../../core/state/ring-state.ts";
-import { bookOf } from "./book.ts";
 import type { KnownLoad } from "./known-load.ts";
+import type { TrafficStore } from "./store.ts";
 
-/** All rings share a round, so rounds cost at most 288 KV writes a day. */
-const ROUND_MS = 300_000;
-const LOCAL_ROUND_MS = 3_000;
+const AUTHOR = "automatic rebalance";
 /** With fewer samples than this, a round that changes nothing leaves them to add up. */
 const AMPLE_SAMPLES_PER_SHARD = 1_000;
 const UNFIXABLE_NOTED = 10;
 
 type Balance = Frozen<z.infer<typeof balance>>;
-type Terms = RebalanceOptions & { readonly even?: boolean };
+type Options = RebalanceOptions & { readonly even?: boolean };
 
 const times = (peak: number): string => `${peak.toFixed(2)}×`;
 const keys = (count: number): string => `${count} ${count === 1 ? "key" : "keys"}`;
 
-function propose(ring: RingState, known: KnownLoad, terms: Terms, intent: Intent): [Proposal, Balance] {
-  refuseIfBusy(ring);
+function propose(ring: RingState, known: KnownLoad, options: Options, intent: Intent): [Proposal, Balance] {
+  refuseIfMoving(ring);
   if (ring.layout.partial) {
     throw new Problem(
       "unsupported",
       "An abort left this ring's table part of the way. Apply its spec again first.",
     );
   }
-  const result = terms.even ? evened(ring.layout, known) : rebalance(ring.layout, known.load, terms);
+  const result = options.even ? evened(ring.layout, known) : rebalance(ring.layout, known.load, options);
   const balance = balanceOf(ring.layout, result, known);
   const proposal = proposeLayout(ring, result.layout, intent);
-  const notes = [...proposal.plan.notes, ...notesOn(ring.layout, balance, terms)];
-  const summary = terms.even
+  const notes = [...proposal.plan.notes, ...notesOn(ring.layout, balance, options)];
+  const summary = options.even
     ? "returned to even slots"
     : `evened out load, busiest shard from ${times(result.peakBefore)} to ${times(result.peakAfter)}`;
   const action = proposal.result === "staged" ? "stage" : "rebalance";
@@ -85,7 +81,7 @@ function balanceOf(before: Layout, result: Rebalanced, known: KnownLoad): Balanc
   };
 }
 
-function* notesOn(before: Layout, balance: Balance, { even }: Terms): Generator<string> {
+function* notesOn(before: Layout, balance: Balance, { even }: Options): Generator<string> {
   const { peakBefore, peakAfter, spread, gathered, unfixable } = balance;
   if (peakBefore !== null && peakAfter !== null) {
     yield times(peakBefore) === times(peakAfter)
@@ -104,13 +100,16 @@ function* notesOn(before: Layout, balance: Balance, { even }: Terms): Generator<
   if (even && before.spec.rebalance === "auto") yield 'With rebalance: "auto", a later round may undo this.';
 }
 
-function noteRound(plane: Plane, ring: RingState): void {
-  const traffic = bookOf(plane).of(ring.name);
+function noteRound(store: TrafficStore, ring: RingState): void {
+  const traffic = store.of(ring.name);
   const known = traffic.known(ring);
   if (!known.wasActedOn) traffic.replaceLoad({ ...known, wasActedOn: true });
 }
 
-export function rebalanceRing(call: Call<"POST /v1/rings/{ring}/rebalance">): Promise<Response> {
+export function rebalanceRing(
+  store: TrafficStore,
+  call: Call<"POST /v1/rings/{ring}/rebalance">,
+): Promise<Response> {
   const { plane, params, query } = call;
   let balance: Balance;
   const commit: Parameters<typeof edit>[0]["commit"] = (write) =>
@@ -121,54 +120,54 @@ export function rebalanceRing(call: Call<"POST /v1/rings/{ring}/rebalance">): Pr
   return edit(
     { ...call, commit },
     (ring, intent) => {
-      const proposed = propose(ring, bookOf(plane).of(ring.name).known(ring), query, intent);
+      const proposed = propose(ring, store.of(ring.name).known(ring), query, intent);
       balance = proposed[1];
       return proposed[0];
     },
-    () => query.even || noteRound(plane, plane.rings.require(params.ring)),
+    () => query.even || noteRound(store, plane.rings.require(params.ring)),
   );
 }
 
 function isReady(ring: RingState): boolean {
   const { spec, partial } = ring.layout;
-  if (spec.rebalance !== "auto" || partial || ring.staged || ring.pinMoves.length > 0) return false;
+  if (spec.rebalance !== "auto" || partial || ring.pending.length > 0) return false;
   // A handoff would wait for the sick shard, and keep the operator's own changes waiting too.
   return spec.mode === "cache" || (ring.failing.length === 0 && !spec.shards.some((shard) => shard.down));
 }
 
-function dueRings(plane: Plane): RingState[] {
-  return [...bookOf(plane).freshLoad].flatMap((name) => plane.rings.get(name) ?? []).filter(isReady);
+function dueRings({ plane }: Core, store: TrafficStore): RingState[] {
+  return [...store.freshLoad].flatMap((name) => plane.rings.get(name) ?? []).filter(isReady);
 }
 
-function rebalanceByItself(plane: Plane, ring: RingState): void {
-  const book = bookOf(plane);
-  book.freshLoad.delete(ring.name);
-  const known = book.of(ring.name).known(ring);
-  const intent = ownIntent(plane, ring.name, "automatic rebalance");
-  const hasChanged = enact(plane, propose(ring, known, AUTOMATIC, intent)[0], intent).result !== "unchanged";
+function rebalanceByItself({ changes }: Core, store: TrafficStore, ring: RingState): void {
+  store.freshLoad.delete(ring.name);
+  const known = store.of(ring.name).known(ring);
+  const intent = changes.intent({ ring: ring.name, author: { by: AUTHOR } });
+  const [proposal] = propose(ring, known, AUTOMATIC, intent);
+  const hasChanged = changes.make(proposal, AUTHOR) !== ring.version;
   // The cap on movement may have left work for the next round.
-  if (hasChanged) book.freshLoad.add(ring.name);
+  if (hasChanged) store.freshLoad.add(ring.name);
   const samples = totalOf(known.load) ** 2 / known.load.variance;
   if (hasChanged || samples >= AMPLE_SAMPLES_PER_SHARD * ring.layout.spec.shards.length)
-    noteRound(plane, ring);
+    noteRound(store, ring);
 }
 
-export const rebalanceJob: Job = {
-  name: "rebalancing",
-  dueAt(plane: Plane): number {
-    if (dueRings(plane).length === 0 || isForeign(plane)) return Infinity;
-    return bookOf(plane).roundAt + (plane.env.RINGWAY_LOCAL ? LOCAL_ROUND_MS : ROUND_MS);
-  },
-  run(plane: Plane): void {
-    const book = bookOf(plane);
-    book.roundAt = plane.now();
-    for (const ring of dueRings(plane)) {
-      try {
-        rebalanceByItself(plane, ring);
-      } catch (error) {
-        console.error(`ring ${ring.name} was not rebalanced`, error);
+export function rebalanceJob(core: Core, store: TrafficStore): Job {
+  const { plane } = core;
+  return {
+    name: "rebalancing",
+    dueAt: () =>
+      dueRings(core, store).length > 0 ? store.roundAt + plane.settings.rebalanceRoundMs : Infinity,
+    run(): void {
+      store.roundAt = plane.now();
+      for (const ring of dueRings(core, store)) {
+        try {
+          rebalanceByItself(core, store, ring);
+        } catch (error) {
+          console.error(`ring ${ring.name} was not rebalanced`, error);
+        }
       }
-    }
-    book.storeState();
-  },
-};
+      store.storeState();
+    },
+  };
+}

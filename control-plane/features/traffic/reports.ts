@@ -9,10 +9,9 @@ import {
   type SampledCall,
 } from "../../../protocol/report.ts";
 import { list } from "../../../ring/build/spec/fields.ts";
-import type { Plane } from "../../core/plane.ts";
-import { hurryProbe } from "../health/index.ts";
-import { bookOf } from "./book.ts";
+import type { Core } from "../../core/index.ts";
 import { gapFor, withReport } from "./fleet.ts";
+import type { TrafficStore } from "./store.ts";
 
 /** Five times the budget. Beyond it a report is not even read, so that a surge leaves time for operators. */
 const READ_PER_SECOND_MAX = 100;
@@ -36,15 +35,27 @@ const report: z.ZodType<Report> = z.object({
   calls: list(call, REPORT_CALLS_MAX, "calls a report"),
 });
 
-const intake = (): { second: number; reports: number } => ({ second: 0, reports: 0 });
+export function reportReceiver(core: Core, store: TrafficStore): (request: Request) => Promise<Response> {
+  let [lastSecond, reports] = [0, 0];
+  return (request) => {
+    const second = Math.floor(core.plane.now() / 1000);
+    reports = second === lastSecond ? reports + 1 : 1;
+    lastSecond = second;
+    return receive(core, store, request, reports > READ_PER_SECOND_MAX);
+  };
+}
 
-export async function receiveReport(plane: Plane, request: Request): Promise<Response> {
-  const book = bookOf(plane);
+async function receive(
+  { plane, hooks }: Core,
+  store: TrafficStore,
+  request: Request,
+  isSurge: boolean,
+): Promise<Response> {
   const answer = (status: number, gapMinMs: number): Response => {
-    const gapMs = Math.max(gapMinMs, gapFor(book.fleet, plane.now()));
+    const gapMs = Math.max(gapMinMs, gapFor(store.fleet, plane.now()));
     return Response.json({ gapMs } satisfies ReportAnswer, { status });
   };
-  if (isSurge(plane)) {
+  if (isSurge) {
     await request.body?.cancel();
     return answer(429, SURGE_GAP_MS);
   }
@@ -58,21 +69,12 @@ export async function receiveReport(plane: Plane, request: Request): Promise<Res
     if (!byRing.has(ring)) byRing.set(ring, []);
     byRing.get(ring)!.push(each);
     if (marks & FIRST) requests += weight;
-    if (shard !== null && isError(status)) hurryProbe(plane, ring, shard);
+    if (shard !== null && isError(status)) for (const feature of hooks) feature.onShardError?.(ring, shard);
   }
-  // A local runtime has one isolate and no quota.
-  if (!plane.env.RINGWAY_LOCAL) book.fleet = withReport(book.fleet, data.gapMs, requests, plane.now());
+  if (plane.settings.pacesReports) store.fleet = withReport(store.fleet, data.gapMs, requests, plane.now());
   for (const [name, calls] of byRing) {
     const ring = plane.rings.get(name);
-    if (ring) book.add(ring, calls, data.spanMs);
+    if (ring) store.add(ring, calls, data.spanMs);
   }
   return answer(200, 0);
-}
-
-function isSurge(plane: Plane): boolean {
-  const memory = plane.memory(intake);
-  const second = Math.floor(plane.now() / 1000);
-  memory.reports = memory.second === second ? memory.reports + 1 : 1;
-  memory.second = second;
-  return memory.reports > READ_PER_SECOND_MAX;
 }

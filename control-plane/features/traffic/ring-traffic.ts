@@ -1,7 +1,7 @@
 import type { SampledCall } from "../../../protocol/report.ts";
 import { memoized } from "../../../ring/build/memoized.ts";
 import type { Plane } from "../../core/plane.ts";
-import type { RingState } from "../../core/state/ring-state.ts";
+import { bothLayouts, type RingState } from "../../core/state/ring-state.ts";
 import { Figures, type StoredFigures } from "./figures.ts";
 import {
   deleteLoad,
@@ -15,9 +15,10 @@ import {
   withLoad,
 } from "./known-load.ts";
 
-const membersOf = memoized(({ layout, staged }: RingState): ReadonlySet<string> => {
-  return new Set([...layout.spec.shards, ...(staged?.layout.spec.shards ?? [])].map((shard) => shard.id));
-});
+const membersOf = memoized(
+  (ring: RingState): ReadonlySet<string> =>
+    new Set(bothLayouts(ring).flatMap(({ spec }) => spec.shards.map(({ id }) => id))),
+);
 
 /** All that is known of one ring's traffic. */
 export class RingTraffic {

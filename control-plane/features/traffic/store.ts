@@ -1,20 +1,15 @@
 // Every ring's traffic. It is kept in memory and stored now and then, because a row written is a row billed.
 import type { SampledCall } from "../../../protocol/report.ts";
 import type { Plane } from "../../core/plane.ts";
-import { isForeign, publishReportGap } from "../../core/publish/publisher.ts";
-import type { Job } from "../../core/scheduler.ts";
 import type { RingState } from "../../core/state/ring-state.ts";
 import { AWAKE_MS } from "../../core/time.ts";
-import { type Fleet, NO_FLEET, republishAt, republished } from "./fleet.ts";
+import { type Fleet, NO_FLEET } from "./fleet.ts";
 import { RingTraffic } from "./ring-traffic.ts";
 
 const STATE_KEY = "traffic";
-const STORE_AFTER_MS = 30_000;
-const STORE_AFTER_MS_PER_RING = 10_000;
-const LOCAL_STORE_AFTER_MS = 1_000;
 const WAITING_CALLS_MAX = 50_000;
 
-interface StoredBook {
+interface StoredTraffic {
   readonly fleet: Fleet;
   /** There were reports that had not been stored. */
   readonly isBehind: boolean;
@@ -24,7 +19,7 @@ interface StoredBook {
   readonly roundAt: number;
 }
 
-export class Book {
+export class TrafficStore {
   fleet: Fleet;
   /** The rings whose load has grown since they were last rebalanced. */
   readonly freshLoad: Set<string>;
@@ -39,7 +34,7 @@ export class Book {
   #waitingCalls = 0;
 
   constructor(plane: Plane) {
-    const stored = plane.storage.kv.get<StoredBook>(STATE_KEY);
+    const stored = plane.storage.kv.get<StoredTraffic>(STATE_KEY);
     this.#plane = plane;
     this.fleet = stored?.fleet ?? NO_FLEET;
     this.freshLoad = new Set(stored?.freshLoad);
@@ -82,7 +77,7 @@ export class Book {
   storeState(): void {
     const { fleet, roundAt } = this;
     const isBehind = this.#unstored.size > 0;
-    const state: StoredBook = {
+    const state: StoredTraffic = {
       fleet,
       roundAt,
       isBehind,
@@ -106,42 +101,11 @@ export class Book {
   }
 
   #storeAt(): number {
-    const afterMs = Math.max(STORE_AFTER_MS, this.#unstored.size * STORE_AFTER_MS_PER_RING);
-    return this.#unstoredSince + (this.#plane.env.RINGWAY_LOCAL ? LOCAL_STORE_AFTER_MS : afterMs);
+    const { afterMs, perRingMs } = this.#plane.settings.storeTraffic;
+    return this.#unstoredSince + Math.max(afterMs, this.#unstored.size * perRingMs);
   }
 
   #unstoredRings(): RingState[] {
     return [...this.#unstored].flatMap((name) => this.#plane.rings.get(name) ?? []);
   }
-}
-
-const open = (plane: Plane): Book => new Book(plane);
-
-export function bookOf(plane: Plane): Book {
-  return plane.memory(open);
-}
-
-export const storeJob: Job = {
-  name: "storing traffic",
-  repeats: true,
-  dueAt: (plane) => bookOf(plane).wakeAt(),
-  run: (plane) => bookOf(plane).wake(),
-};
-
-export const paceJob: Job = {
-  name: "pacing reports",
-  dueAt: (plane) =>
-    isForeign(plane) || plane.rings.all().length === 0
-      ? Infinity
-      : republishAt(bookOf(plane).fleet, plane.now()),
-  run(plane: Plane): void {
-    const book = bookOf(plane);
-    book.fleet = republished(book.fleet, plane.now());
-    book.storeState();
-    publishReportGap(plane, book.fleet.published.gapMs);
-  },
-};
-
-export function forgetTraffic(plane: Plane, ring: string): void {
-  bookOf(plane).forget(ring);
 }

@@ -11,6 +11,7 @@ export interface Confirming {
   readonly yes?: boolean;
   readonly dryRun?: boolean;
   readonly force?: boolean;
+  readonly abandon?: readonly string[];
   readonly reason?: string;
 }
 
@@ -40,16 +41,16 @@ export async function change(
   send: Send,
   headline?: string,
 ): Promise<void> {
-  const { ring, force, reason, steps, every, ifVersion } = input;
+  const { ring, force, abandon, reason, steps, every, ifVersion } = input;
   if (every !== undefined && steps === undefined) throw new Failure("--every needs --steps.");
   const client = connect(terminal);
-  const write = { params: { ring }, query: { force, reason, steps, everyMs: every } };
+  const write = { params: { ring }, query: { force, abandon, reason, steps, everyMs: every } };
 
   const shown = await send(client, { ...write, query: { ...write.query, dryRun: true }, ifMatch: ifVersion });
   if (input.dryRun || shown.result === "unchanged")
     return terminal.result(shown, () => planLines(shown, headline));
   terminal.say(planLines(shown, headline));
-  await requireConsent(input, shown.needsForce, terminal);
+  await requireConsent(input, shown, terminal);
 
   const outcome = await send(client, { ...write, ifMatch: shown.fromVersion, idempotencyKey: randomUUID() });
   const selfDriven = outcome.result === "staged" && (await isSelfDriven(client, ring));
@@ -61,10 +62,18 @@ export async function change(
 
 /** Returns only if the change that was just shown may go ahead. */
 export async function requireConsent(
-  { yes, force }: Confirming,
-  needsForce: boolean,
+  { yes, force, abandon = [] }: Confirming,
+  { needsForce, needsAbandon }: Pick<Outcome, "needsForce" | "needsAbandon">,
   terminal: Terminal,
 ): Promise<void> {
+  if (needsAbandon.length > 0) {
+    const flags = `--abandon ${[...abandon, ...needsAbandon].join()}${needsForce && !force ? " --force" : ""}`;
+    throw new Failure(
+      "This change would lose data. Nothing was changed.",
+      `Read the plan, and add ${flags} only if you mean to give that up.`,
+      "data_loss",
+    );
+  }
   if (needsForce && !force) {
     throw new Failure(
       "This change needs --force. Nothing was changed.",

@@ -32,11 +32,21 @@ export class Refusal extends Failure {
 
   constructor({ message, status, code, errors }: ApiError, ring: string) {
     const next = code ? NEXT_STEPS[code]?.(shellWord(ring)) : WRONG_URL;
-    // The API names its query parameters, and each is a flag here.
-    super(message.replace(/(?<=^|\s)\?(force|fenced|steps)(=true)?/g, "--$1"), next, code);
+    super(withFlags(message), next, code);
     this.status = status;
     this.errors = errors;
   }
+}
+
+/** The API names its query parameters, and each is a flag here. */
+function withFlags(message: string): string {
+  return message
+    .replace(/&force=true$/, " ?force")
+    .replace(/(?<=^|\s)\?(force|fenced|steps|repair)(=true)?/g, "--$1")
+    .replace(
+      /(?<=^|\s)\?(abandon|rehome)(=)?/g,
+      (_, name: string, hasValue?: string) => `--${name}${hasValue ? " " : ""}`,
+    );
 }
 
 export function connect({ io: { env } }: Terminal): Client {

@@ -33,7 +33,7 @@ export async function follow(
   await withProgress(terminal, async (report) => {
     for (;;) {
       const status = await poll(client, ring);
-      if (status && !status.handoff && status.pinMoves.length === 0) return;
+      if (status && !status.handoff && status.pinMoves.length + status.addressMoves.length === 0) return;
       const { fraction, detail } = status
         ? progressOf(status)
         : { fraction: 0, detail: "the control plane does not answer" };

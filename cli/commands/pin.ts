@@ -106,15 +106,21 @@ function sendingPins(batches: readonly (readonly [string, string][])[]): Send {
 
 function joined(first: Outcome, second: Outcome): Outcome {
   const [earlier, later] = [first.plan, second.plan];
+  const sum = (a?: number, b?: number): number | undefined => (a === undefined ? b : a + (b ?? 0));
   return {
     ...first,
     version: second.version,
+    needsAbandon: [...new Set([...first.needsAbandon, ...second.needsAbandon])],
     result: first.result === "staged" || second.result === "unchanged" ? first.result : second.result,
     plan: {
       ...earlier,
       pins: [...earlier.pins, ...later.pins],
       pinCount: earlier.pinCount + later.pinCount,
       pinsMoved: earlier.pinsMoved + later.pinsMoved,
+      lost: [...earlier.lost, ...later.lost],
+      records: sum(earlier.records, later.records),
+      bytes: sum(earlier.bytes, later.bytes),
+      isSampled: earlier.isSampled || later.isSampled,
     },
   };
 }

@@ -13,7 +13,8 @@ import { withCleanup } from "../cleanup.ts";
 import { connect } from "../connect.ts";
 import { Failure } from "../failure.ts";
 import { bytes, percent, table } from "../output/format.ts";
-import type { Terminal } from "../output/terminal.ts";
+import { lossLines } from "../output/plan.ts";
+import type { Line, Terminal } from "../output/terminal.ts";
 
 type RecoveryCall = "POST /v1/restore" | "POST /v1/snapshot/adopt" | "POST /v1/snapshot/overwrite";
 type Recovery = Answer<RecoveryCall>;
@@ -82,13 +83,14 @@ async function recover(
   terminal: Terminal,
   stream?: Blob,
 ): Promise<void> {
-  const { force, reason } = input;
+  const { force, abandon, reason } = input;
   const client = connect(terminal);
-  const preview = (): Promise<Recovery> => client.call(call, { query: { dryRun: true, force }, stream });
+  const preview = (): Promise<Recovery> =>
+    client.call(call, { query: { dryRun: true, force, abandon }, stream });
   const shown = await preview();
   if (input.dryRun) return terminal.result(shown, () => recoveryLines(shown));
   terminal.say(recoveryLines(shown));
-  await requireConsent(input, shown.needsForce, terminal);
+  await requireConsent(input, shown, terminal);
   // No one version stands for all rings, so after a wait at the prompt the plan itself is compared.
   if (!input.yes && !isDeepStrictEqual(shown, await preview())) {
     throw new Failure(
@@ -96,11 +98,15 @@ async function recover(
       "Run this again for a new plan.",
     );
   }
-  const done = await client.call(call, { query: { force, reason }, stream, idempotencyKey: randomUUID() });
+  const done = await client.call(call, {
+    query: { force, abandon, reason },
+    stream,
+    idempotencyKey: randomUUID(),
+  });
   terminal.result(done, () => [["Done.", "green"]]);
 }
 
-function recoveryLines({ rings, needsForce }: Recovery): string[] {
+function recoveryLines({ rings, notes, needsForce, needsAbandon }: Recovery): Line[] {
   const rows = rings.map(({ name, result, version, moved }) => [
     name,
     result,
@@ -111,6 +117,13 @@ function recoveryLines({ rings, needsForce }: Recovery): string[] {
     ...(rows.length > 0
       ? table(["RING", "WOULD BE", "VERSION", "KEYS THAT MOVE"], rows)
       : ["There would be no rings."]),
+    ...notes,
+    ...lossLines(
+      rings.flatMap(({ name, lost }) =>
+        lost.map(({ shard, detail }) => ({ shard: `${shard} of ring ${name}`, detail })),
+      ),
+      needsAbandon,
+    ),
     ...(needsForce ? ["It needs --force."] : []),
   ];
 }

@@ -1,5 +1,6 @@
 import type { Answer } from "../../client/index.ts";
 import { connect } from "../connect.ts";
+import { Failure } from "../failure.ts";
 import { abridged, count, shellWord, table } from "../output/format.ts";
 import { withProgress } from "../output/progress.ts";
 import type { Terminal } from "../output/terminal.ts";
@@ -8,18 +9,27 @@ const FINDINGS_KEPT = 1_000;
 const FINDINGS_SHOWN = 20;
 
 type Step = Answer<"POST /v1/rings/{ring}/verify">;
-type Verdict = Omit<Step, "cursor">;
+type Totals = Omit<Step, "cursor">;
+
+interface VerifyInput {
+  readonly ring: string;
+  readonly repair?: boolean;
+  readonly abandon?: readonly string[];
+  readonly rehome?: readonly string[];
+}
 
 export async function verify(
-  { ring, repair = false }: { ring: string; repair?: boolean },
+  { ring, repair = false, abandon, rehome }: VerifyInput,
   terminal: Terminal,
 ): Promise<void> {
+  if ((abandon ?? rehome) && !repair)
+    throw new Failure(`--${abandon ? "abandon" : "rehome"} needs --repair.`);
   const client = connect(terminal);
   const params = { ring };
   const ids = (await client.call("GET /v1/rings/{ring}/status", { params })).shards
     .map(({ id }) => id)
     .sort();
-  const verdict: Verdict = { records: 0, found: 0, findings: [], unreachable: [] };
+  const totals: Totals = { records: 0, found: 0, findings: [], unreachable: [] };
   const unreachable = new Map<string, Step["unreachable"][number]>();
 
   await withProgress(terminal, async (report) => {
@@ -28,12 +38,12 @@ export async function verify(
       const body = { cursor: cursor ?? undefined };
       const step: Step = await client.call("POST /v1/rings/{ring}/verify", {
         params,
-        query: { repair },
+        query: { repair, abandon, rehome },
         body,
       });
-      verdict.records += step.records;
-      verdict.found += step.found;
-      verdict.findings.push(...step.findings.slice(0, FINDINGS_KEPT - verdict.findings.length));
+      totals.records += step.records;
+      totals.found += step.found;
+      totals.findings.push(...step.findings.slice(0, FINDINGS_KEPT - totals.findings.length));
       for (const failure of step.unreachable)
         if (!unreachable.has(failure.shard)) unreachable.set(failure.shard, failure);
       cursor = step.cursor;
@@ -42,15 +52,15 @@ export async function verify(
     } while (cursor);
   });
 
-  verdict.unreachable.push(...unreachable.values());
-  terminal.result({ ring, repair, ...verdict }, () => describe(ring, repair, verdict));
-  if (unreachable.size > 0 || (verdict.found > 0 && !repair)) terminal.exitCode = 1;
+  totals.unreachable.push(...unreachable.values());
+  terminal.result({ ring, repair, ...totals }, () => describe(ring, repair, totals));
+  if (unreachable.size > 0 || (totals.found > 0 && !repair)) terminal.exitCode = 1;
 }
 
 function describe(
   ring: string,
   repair: boolean,
-  { records, found, findings, unreachable }: Verdict,
+  { records, found, findings, unreachable }: Totals,
 ): string[] {
   const [shown, more] = abridged(findings, FINDINGS_SHOWN, found);
   const rows = shown.map(({ shard, problem, key, id, peer }) => [shard, problem, key, id, peer]);

@@ -3,7 +3,7 @@ import type { Outcome } from "../../client/index.ts";
 import type { Change } from "../../ring/build/difference.ts";
 import type { PinChange, Plan, ShardPlan } from "../../ring/build/plan.ts";
 import type { Shard } from "../../ring/spec.ts";
-import { abridged, count, percent, shellWord, table } from "./format.ts";
+import { abridged, bytes, count, inline, percent, shellWord, table } from "./format.ts";
 import type { Colour, Line } from "./terminal.ts";
 
 const ROWS_MAX = 50;
@@ -16,25 +16,42 @@ const MARKS: Record<Change["action"], readonly [string, Colour]> = {
 const literal = (value: unknown): string => JSON.stringify(value) ?? "(unset)";
 
 export function planLines(outcome: Outcome, headline?: string): Line[] {
-  const { ring, result, fromVersion, needsForce, plan } = outcome;
+  const { ring, result, fromVersion, needsForce, needsAbandon, plan } = outcome;
   if (result === "unchanged")
     return [`No changes. Ring ${ring} stays at version ${fromVersion}.`, ...plan.notes];
   const title: Line = [
     fromVersion === 0 ? `Ring ${ring}, new:` : `Ring ${ring}, from version ${fromVersion}:`,
     "bold",
   ];
-  if (headline) return [title, headline];
+  const losses = lossLines(plan.lost, needsAbandon);
+  if (headline) return [title, headline, ...losses];
   const sections: Line[][] = [
     [title, ...changeLines(plan)],
     result === "deleted" ? [] : shareLines(plan.shards),
     [
       ...plan.notes,
       [total(outcome), "bold"],
+      ...sizeLines(plan),
       ...(result === "staged" ? ["The change is staged first, and keys move later."] : []),
       ...(needsForce ? [["This is a large change, which takes --force.", "red"] as const] : []),
+      ...losses,
     ],
   ];
   return sections.filter((lines) => lines.length > 0).flatMap((lines, i) => (i > 0 ? ["", ...lines] : lines));
+}
+
+function sizeLines({ records, bytes: size = 0, isSampled }: Outcome["plan"]): string[] {
+  if (records === undefined) return [];
+  return [`The handoff copies ${isSampled ? "about " : ""}${count(records, "record")}, ${bytes(size)}.`];
+}
+
+export function lossLines(lost: Outcome["plan"]["lost"], needsAbandon: readonly string[]): Line[] {
+  const [shown, more] = abridged(lost, ROWS_MAX);
+  return [
+    ...shown.map(({ shard, detail }): Line => [inline(`Gives up shard ${shard}: ${detail}`), "red"]),
+    ...more,
+    ...(needsAbandon.length > 0 ? [[`That takes --abandon ${needsAbandon.join()}.`, "red"] as const] : []),
+  ];
 }
 
 function changeLines({ changes, pins, pinCount }: Plan): Line[] {

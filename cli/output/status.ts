@@ -8,7 +8,7 @@ type Listing = Answer<"GET /v1/rings">;
 type ShardStatus = Status["shards"][number];
 
 const HOT_SHOWN = 5;
-const PIN_MOVES_SHOWN = 20;
+const MOVES_SHOWN = 20;
 
 const rate = (perSecond: number): string => (perSecond < 100 ? perSecond.toFixed(1) : count(perSecond));
 const warning = (text: string): Line => [inline(text), "yellow"];
@@ -54,17 +54,19 @@ export function statusLines(status: Status): Line[] {
   return [
     [`Ring ${ring}: ${mode}, ${count(shards.length, "shard")}`, "bold"],
     ...publishingLines(publishing),
-    ...warnings(status),
+    ...warningLines(status),
     ...facts.map(([name, text]) => `  ${name!.padEnd(18)}${inline(text!)}`),
     "",
     ...shardLines(shards),
     ...pinMoveLines(status.pinMoves),
+    ...addressMoveLines(status.addressMoves),
     ...(status.load ? hotLines(status.load) : []),
   ];
 }
 
-function warnings({ healthChecks, kitErrors }: Status): Line[] {
+function warningLines({ warnings, healthChecks, kitErrors }: Status): Line[] {
   return [
+    ...warnings.map(warning),
     ...(healthChecks?.suspect
       ? [warning("Most shards fail their probes, so the fault may be the prober's. Routers are not told.")]
       : []),
@@ -108,13 +110,19 @@ function handoffText(status: Status): string {
 }
 
 /** How far what is staged has come. */
-export function progressOf({ ring, handoff, pinMoves, kitErrors }: Status): {
+export function progressOf({ ring, handoff, pinMoves, addressMoves, kitErrors }: Status): {
   fraction: number;
   detail: string;
 } {
-  const error = handoff?.error ?? kitErrors[0]?.error;
+  const error = handoff?.error ?? addressMoves.find((move) => move.error)?.error ?? kitErrors[0]?.error;
   const stalled = error ? `; held up by: ${error}` : "";
-  if (!handoff) return { fraction: 0, detail: `${count(pinMoves.length, "pin")} to move${stalled}` };
+  if (!handoff) {
+    const moving = [
+      pinMoves.length > 0 && `${count(pinMoves.length, "pin")} to move`,
+      addressMoves.length > 0 && `${count(addressMoves.length, "shard")} to move to a new address`,
+    ];
+    return { fraction: 0, detail: moving.filter(Boolean).join(", ") + stalled };
+  }
   const {
     kind,
     steps,
@@ -133,7 +141,7 @@ export function progressOf({ ring, handoff, pinMoves, kitErrors }: Status): {
   }
   if (kind === "manual")
     return { fraction: 0, detail: `${count(slotsLeft, "slot")} to copy before "ringway commit ${ring}"` };
-  const left = timeLeftMs ? `, about ${duration(timeLeftMs)} left` : "";
+  const left = timeLeftMs && !error ? `, about ${duration(timeLeftMs)} left` : "";
   return {
     fraction: slotsDone / (slotsTotal || 1),
     detail: `${count(slotsDone)} of ${count(slotsTotal, "slot")}, ${bytes(copied)}${left}${stalled}`,
@@ -186,7 +194,7 @@ function shardRow(shard: ShardStatus): (string | undefined)[] {
 
 export function pinMoveLines(moves: Status["pinMoves"]): string[] {
   if (moves.length === 0) return [];
-  const [shown, more] = abridged(moves, PIN_MOVES_SHOWN);
+  const [shown, more] = abridged(moves, MOVES_SHOWN);
   const rows = shown.map(({ key, from, to, paused, by }) => [
     key,
     from ?? "-",
@@ -195,6 +203,13 @@ export function pinMoveLines(moves: Status["pinMoves"]): string[] {
     by,
   ]);
   return ["", ...table(["MOVING KEY", "FROM", "TO", "WRITES", "BY"], rows), ...more];
+}
+
+function addressMoveLines(moves: Status["addressMoves"]): string[] {
+  if (moves.length === 0) return [];
+  const [shown, more] = abridged(moves, MOVES_SHOWN);
+  const rows = shown.map(({ shard, from, to, by, error }) => [shard, from, to, by, error]);
+  return ["", ...table(["MOVING SHARD", "FROM", "TO", "BY", "HELD UP BY"], rows), ...more];
 }
 
 export function hotLines({ hotKeys, hotSlots }: NonNullable<Status["load"]>): string[] {

@@ -82,6 +82,13 @@ export function durationMs(text: string): number {
   return Math.round(Number(amount) * UNIT_MS[unit]!);
 }
 
+/** For shard ids, given with commas between them or one at a time. */
+export function idList(text: string, previous: readonly string[] = []): readonly string[] {
+  const ids = text.split(",").map((id) => id.trim());
+  if (ids.includes("")) throw new InvalidArgumentError("Give shard ids, such as a or a,b.");
+  return [...previous, ...ids];
+}
+
 /** For an option that may be given several times. */
 export function repeated(text: string, previous: readonly string[] = []): readonly string[] {
   return [...previous, text];

@@ -1,4 +1,4 @@
-import { option, type Usage } from "./define.ts";
+import { idList, option, type Usage } from "./define.ts";
 import { CHANGING, FENCED, READING, STAGING, TIMEOUT } from "./options.ts";
 
 const pin = (): Promise<typeof import("../commands/pin.ts")> => import("../commands/pin.ts");
@@ -74,7 +74,15 @@ export const MOVES: readonly Usage[] = [
     syntax: "verify <ring>",
     summary: "Find records that are misplaced or differ between holders",
     examples: ["verify orders", "verify orders --repair"],
-    options: [option("--repair", "mend them, and take back a shard that has lost its disk")],
+    options: [
+      option("--repair", "mend them, and take back a shard that has lost its disk"),
+      option(
+        "--abandon <id>",
+        "with --repair: give up what only this shard had, and its misplaced records",
+        idList,
+      ),
+      option("--rehome <id>", "with --repair: move this shard's misplaced records to their holders", idList),
+    ],
     load: async () => (await import("../commands/verify.ts")).verify,
   },
 ];

@@ -1,11 +1,18 @@
 // Options that several commands share.
 import type { Option } from "commander";
-import { durationMs, option, wholeNumber } from "./define.ts";
+import { durationMs, idList, option, wholeNumber } from "./define.ts";
+
+export const ABANDON: Option = option(
+  "--abandon <id>",
+  "go on without this shard, giving up what only it has; repeat for more",
+  idList,
+);
 
 export const CONFIRMING: readonly Option[] = [
   option("-y, --yes", "do not ask first; required where there is no terminal"),
   option("--dry-run", "show the plan and change nothing"),
-  option("--force", "allow a deletion, or a change that moves more than half the keys"),
+  option("--force", "allow a large change or a deletion; it gives up no data"),
+  ABANDON,
   option("--reason <text>", "why, for the history"),
 ];
 

@@ -1,5 +1,5 @@
 import { decimal, option, type Usage } from "./define.ts";
-import { CHANGING, MOVING, STAGING, STEPPING } from "./options.ts";
+import { ABANDON, CHANGING, MOVING, STAGING, STEPPING } from "./options.ts";
 
 const ring = (): Promise<typeof import("../commands/ring.ts")> => import("../commands/ring.ts");
 const shard = (): Promise<typeof import("../commands/shard.ts")> => import("../commands/shard.ts");
@@ -20,7 +20,7 @@ export const RINGS: readonly Usage[] = [
     syntax: "plan <ring>",
     summary: "Show what applying a spec would change and move",
     examples: ["plan web -f ring.jsonc"],
-    options: [FILE, option("--detailed-exitcode", "exit with 2 if there are changes"), ...STEPPING],
+    options: [FILE, option("--detailed-exitcode", "exit with 2 if there are changes"), ABANDON, ...STEPPING],
     load: async () => (await ring()).plan,
   },
   {

@@ -45,7 +45,7 @@ test("a backup opens whole on an empty control plane, and a damaged one changes 
     [{ ...backup, parts }, /lacks its part/],
     [{ ...backup, parts: [{ ...part, base64: ["AAAA"] }, ...parts] }, /checksum/],
     [{ ...backup, rings: [{ ...record, live }, ...records] }, /does not match/],
-    [{ ...backup, ringwayBackup: 2 }, /format 2/],
+    [{ ...backup, ringwayBackup: 3 }, /format 3/],
     [cacheSpec("cache"), /not a Ringway backup/],
   ]) {
     expect(await target.admin("POST", "/v1/restore", damaged)).toMatchObject(
@@ -69,11 +69,12 @@ test("a backup opens whole on an empty control plane, and a damaged one changes 
     refusal(409, "large_move", /"store".*"gone"/),
   );
   expect((await target.admin("POST", "/v1/restore?force=true", backup)).status).toBe(200);
-  expect((await target.admin("GET", "/v1/rings/store/table")).body).toMatchObject({
+  expect((await target.admin("GET", "/v1/rings/store/table")).body).toEqual({
+    ...moved,
     version: moved.version + 1,
-    shards: [..."abc"],
   });
-  await target.admin("POST", "/v1/rings/store/abort");
+  await target.admin("POST", "/v1/rings/store/commit?fenced=true");
+  expect((await target.admin("GET", "/v1/rings/store/table")).body.shards).toEqual([..."abc"]);
   expect((await target.admin("POST", "/v1/rings/store/rollback", { version: moved.version })).status).toBe(
     202,
   );

@@ -58,10 +58,12 @@ test("a located key is pinned, and its move is committed by itself", async () =>
   await reads(card(page, "Locate a key"), `goes to ${to} Placed by A pin`);
 });
 
-async function startKitShard(id: string, ready?: Promise<unknown>) {
+const stops = new Map<string, () => void>();
+
+async function startKitShard(id: string, ready?: Promise<unknown>, ring = "auto") {
   const kit = new OriginKit({
     shard: id,
-    token: await shardToken(SECRET, "auto", id),
+    token: await shardToken(SECRET, ring, id),
     storage: new MemoryStorage(),
   });
   const fetch = async (request: Request) => {
@@ -71,6 +73,7 @@ async function startKitShard(id: string, ready?: Promise<unknown>) {
   const server = serve({ fetch, hostname: "127.0.0.1", port: 0, overrideGlobalObjects: false });
   await once(server, "listening");
   onTestFinished(() => void server.close().closeAllConnections());
+  stops.set(`${ring} ${id}`, () => server.close().closeAllConnections());
   return { id, url: `http://127.0.0.1:${server.address().port}` };
 }
 
@@ -90,6 +93,40 @@ test("an automatic handoff is drawn until it ends", async () => {
   gate.dispatchEvent(new Event("open"));
   await handoff.waitFor({ state: "detached" });
   await reads(row(page, "c"), /33\.\d%/);
+});
+
+test("a dead shard is removed only once its box is ticked, beside what is lost", async () => {
+  const shards = await Promise.all([..."abc"].map((id) => startKitShard(id, undefined, "dead")));
+  const ring = await createRing(stack, "dead", storeSpec("dead", "", { shards, handoff: "auto" }));
+  await expect.poll(async () => (await ring.read("/status")).publishedVersion, { timeout: 30_000 }).toBe(1);
+  stops.get("dead a")!();
+
+  const page = await open("ring=dead");
+  const dialog = page.getByRole("dialog");
+  await button(page, "Change a").click();
+  await button(dialog, "Remove").click();
+  await reads(dialog, /Abandon a, and lose what only it has: .*slots/);
+  await button(dialog, "Remove a").click();
+  expect(await dialog.locator("input:invalid").getAttribute("name")).toBe("abandon:a");
+  expect((await ring.read()).version).toBe(1);
+  await dialog.getByRole("checkbox", { name: "Abandon a" }).check();
+  await confirm(page, "Remove a");
+  await reads(card(page, "History"), "gave up a");
+});
+
+test("a shard's move to a new address is drawn, and can be aborted", async () => {
+  await createRing(stack, "moving", storeSpec("moving", "a"));
+  const page = await open("ring=moving");
+  const move = { shard: "a", from: shard("a").url, to: shard("a2").url, by: "root", error: "no answer" };
+  await page.route("**/status", async (route) => {
+    const status = await (await route.fetch()).json();
+    const addressMoves = [{ ...move, at: new Date().toISOString() }];
+    await route.fulfill({ json: { ...status, addressMoves, warnings: ["Nobody copies writes."] } });
+  });
+  const moves = card(page, "Shards moving to a new address");
+  await reads(moves, /a: https:\/\/a\.example\.net → https:\/\/a2\.example\.net.*It is held up\. no answer/);
+  await reads(page.getByRole("main"), "Nobody copies writes.");
+  expect(await button(moves, "Abort").count()).toBe(1);
 });
 
 test("a ring that waits for a shard's kit says which shard", async () => {

@@ -3,8 +3,10 @@ import { readdirSync, readFileSync } from "node:fs";
 import { deserialize } from "node:v8";
 import { gunzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
+import { pendingAddresses, pendingLayout, pendingPins } from "../../control-plane/core/state/ring-state.ts";
 import { simulate } from "../support/sim/index.ts";
-import { someKeys } from "../support/specs.ts";
+import { someKeys, storeSpec } from "../support/specs.ts";
+import { bareCore } from "./bare-core.ts";
 
 const VECTORS = new URL("vectors/", import.meta.url);
 
@@ -48,4 +50,50 @@ describe.each(readdirSync(VECTORS))("%s", (format) => {
       ).toBe(200);
       await expectWhole(sim);
     }));
+
+  const stores = () => deserialize(gunzipSync(read("stores.v8.gz")));
+
+  test("automatic handoffs under way open whole, and force is not taken for consent", () => {
+    const { rings } = bareCore({ state: stores() }).plane;
+    const growing = rings.require("growing");
+    expect(pendingLayout(growing)).toMatchObject({
+      abandoned: [],
+      layout: { spec: { shards: [{ url: "https://a.example.net" }, { id: "b" }, { id: "c" }] } },
+    });
+    expect(pendingAddresses(growing)).toMatchObject([{ shard: "a", url: "https://a2.example.net" }]);
+    expect(pendingPins(rings.require("pinning"))).toMatchObject([{ key: "acme", pin: "b", abandoned: [] }]);
+  });
+
+  test.each(["state", "backup"])("stores open from the %s, with their guards", (source) =>
+    simulate(
+      1,
+      async (sim) => {
+        const call = (method, path, body?) => sim.admin(method, `/v1/rings/${path}`, body);
+        if (source === "state") sim.control.rewind(stores());
+        else {
+          const backup = String(gunzipSync(read("stores-backup.json.gz")));
+          expect((await sim.admin("POST", "/v1/restore", backup)).status).toBe(200);
+        }
+        expect((await call("GET", "growing/status")).body.handoff.arriving).toEqual(["c"]);
+        expect((await call("PUT", "cells/pins/acme", { shard: "b" })).status).toBe(202);
+
+        // A ring that would be refused today serves, warns, and can be operated and mended.
+        expect((await call("GET", "idle/status")).body.warnings).toEqual([
+          expect.stringMatching(/Nobody copies/),
+        ]);
+        expect((await call("PATCH", "idle/shards/a", { down: true })).status).toBe(200);
+        expect((await call("PUT", "idle", storeSpec("idle", "abcd", { replicas: 3 }))).status).toBe(202);
+        await call("POST", "idle/commit?fenced=true");
+        await call("PUT", "idle", storeSpec("idle", "abcd", { replicas: 3, shardsReplicate: true }));
+        expect((await call("GET", "idle/status")).body.warnings).toEqual([]);
+
+        // The routes of a store that 0.1.0 deleted stay with the ring that has served them since.
+        await call("PATCH", "all/shards/z", { url: sim.network.serve("z").url });
+        await sim.control.published();
+        expect(await (await sim.router().fetch("http://dropped.test/kv/k")).text()).toBe("z");
+        expect((await call("PUT", "dropped", storeSpec("dropped", "abcd"))).status).toBe(202);
+      },
+      { RINGWAY_SECRET: "a secret" },
+    ),
+  );
 });

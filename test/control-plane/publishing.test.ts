@@ -243,7 +243,7 @@ describe.each(["lost", "rewound"])("a control plane whose state is %s", (disaste
     simulate(1, async (sim) => {
       const { backup, router, placed } = await strike(sim);
       const { body } = await sim.admin("POST", "/v1/restore", backup);
-      expect(body.rings).toEqual([{ name: "r", result: "unchanged", version: 2, moved: 0 }]);
+      expect(body.rings).toEqual([{ name: "r", result: "unchanged", version: 2, moved: 0, lost: [] }]);
       await expectToCarryOn(sim, router, placed);
     }));
 
@@ -251,7 +251,7 @@ describe.each(["lost", "rewound"])("a control plane whose state is %s", (disaste
     simulate(1, async (sim) => {
       const { early, router, placed } = await strike(sim);
       const { body } = await sim.admin("POST", "/v1/restore", early);
-      expect(body.rings).toEqual([{ name: "r", result: "changed", version: 3, moved: 0.25 }]);
+      expect(body.rings).toEqual([{ name: "r", result: "changed", version: 3, moved: 0.25, lost: [] }]);
       const restored = await placements(sim, router);
       expect(new Set(placed.filter((id, i) => id !== restored[i]))).toEqual(new Set("d"));
       await expectToCarryOn(sim, router, restored);

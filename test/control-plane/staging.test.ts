@@ -205,15 +205,13 @@ describe("nothing strands a store's keys unasked", () => {
     expect(await ring.call("PUT", "?force=true", spec)).toMatchObject({ status: 200 });
   });
 
-  test("a ring made again on the same shards finds its keys, and one on others says that it will not", async () => {
+  test("a ring made again on the same shards finds its keys, and one on others is staged", async () => {
     const ring = await storeRing("again");
     await ring.call("PUT", "/shards/d", shard("d"));
     await ring.call("POST", FENCED);
     const before = await ring.owners();
     await ring.call("DELETE", "?force=true");
-    expect((await ring.call("PUT", "?dryRun", storeSpec("again"))).body.plan.notes).toEqual([
-      expect.stringMatching(/roll back to version 3/),
-    ]);
+    expect((await ring.call("PUT", "?dryRun", storeSpec("again"))).body.result).toBe("staged");
     expect(await ring.call("PUT", "", storeSpec("again", "dcba"))).toMatchObject({ status: 201 });
     expect(await ring.owners()).toEqual(before);
   });

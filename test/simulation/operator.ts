@@ -41,6 +41,7 @@ export class Operator {
       routes: [`*/${ring}/*`],
       key: ["{segment:2}"],
       replicas: dice.between(1, 2),
+      shardsReplicate: mode === "store",
       timeoutMs: 2_000,
       health: dice.chance(0.3) ? { intervalMs: 15_000 } : undefined,
       shards,

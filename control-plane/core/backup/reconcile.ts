@@ -62,7 +62,7 @@ export function reconcile(
   const layout = { ...wanted.layout, spec };
   return {
     after: { ...base, pending: [{ kind: "layout", layout, paused: false, ...stagedBy(request) }] },
-    dangers: ["Its keys have other holders, addresses or rules of reading and writing now."],
+    dangers: ["Keys would go to shards that may not have their data, or be read and written by other rules."],
     note: `It stays as it is, and the older layout is staged${base.pending.length > 0 ? " in place of what was" : ""}. Move the data and commit, or abort.`,
     isStaged: true,
   };

@@ -231,7 +231,7 @@ function keeping({ plane, terms }: Recovering, sources: Sources, wanted: Known, 
   const summary =
     action === "adopt" ? "taken from KV's snapshot" : isStaged ? "restored, as a staged change" : "restored";
   let transition: Transition = present?.isDeleted ? "revived" : "changed";
-  if (isStateLost || !present) transition = "recovered";
+  if (isStateLost || !present || (isBase && version > known)) transition = "recovered";
   if (givesUpAll !== undefined) transition = "created";
   let result: Result = before && isServed ? "changed" : "created";
   if (before && isServed && looksAlike(before.layout, after.layout)) result = "unchanged";

@@ -75,16 +75,28 @@ export class Changes {
   /** The only function that makes versions: all of the drafts pass the gate and are stored, or none. */
   commit(drafts: readonly Draft[], terms: Terms, circumstances?: Circumstances): Judgement {
     const plane = this.#plane;
-    const judgement = judge(plane, drafts, terms, circumstances);
+    const judgement = judge(
+      plane,
+      drafts.map((draft) => settled(draft, plane.rings.nextVersion(draft.ring))),
+      terms,
+      circumstances,
+    );
     if (terms.dryRun) return judgement;
     admit(judgement, terms);
 
     plane.transaction(() => {
       for (const { draft, lost } of judgement.rings) {
-        const { ring: name, before, transition, entry, history, holdsRoutes = true } = draft;
+        const {
+          ring: name,
+          before,
+          after,
+          version = plane.rings.nextVersion(name),
+          transition,
+          entry,
+          history,
+          holdsRoutes = true,
+        } = draft;
         if (!makesVersion(draft)) continue;
-        const version = draft.version ?? plane.rings.nextVersion(name);
-        const after = draft.after && settled(before, draft.after, version);
         const keepsData = !after && before && isStore(before) && draft.givesUpAll === undefined;
         const gaveUp = lost.length > 0 ? `; gave up ${describeLosses(lost)}` : "";
         plane.rings.save({
@@ -135,10 +147,16 @@ function withEntry(proposal: Proposal): Draft {
   };
 }
 
+function settled(draft: Draft, nextVersion: number): Draft {
+  const { before, after, version = nextVersion } = draft;
+  return after && makesVersion(draft)
+    ? { ...draft, after: withAddressesNoted(before, { ...after, version }) }
+    : draft;
+}
+
 /** What follows from any version of a store: addresses that it leaves are remembered, and a shard that has left stops moving. */
-function settled(before: RingState | undefined, after: RingState, version: number): RingState {
-  if (!before || !isStore(before) || before.layout.spec.shards === after.layout.spec.shards)
-    return { ...after, version };
+function withAddressesNoted(before: RingState | undefined, after: RingState): RingState {
+  if (!before || !isStore(before) || before.layout.spec.shards === after.layout.spec.shards) return after;
   const shards = new Map(after.layout.spec.shards.map((shard) => [shard.id, shard]));
   const former = new Map(after.formerAddresses.map((entry) => [entry.join(" "), entry]));
   for (const old of before.layout.spec.shards) {
@@ -148,7 +166,6 @@ function settled(before: RingState | undefined, after: RingState, version: numbe
   }
   return {
     ...after,
-    version,
     formerAddresses: [...former.values()].slice(-FORMER_ADDRESSES_KEPT),
     pending: after.pending.filter((change) => change.kind !== "address" || shards.has(change.shard)),
   };

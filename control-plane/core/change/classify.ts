@@ -1,6 +1,7 @@
 // Whether a change applies at once, is staged, or is refused. Every path to a version asks here.
 import { rekeyingFields } from "../../../ring/build/difference.ts";
 import type { Layout } from "../../../ring/build/layout.ts";
+import { memoized } from "../../../ring/build/memoized.ts";
 import { movesBetween, sharesOf } from "../../../ring/build/moves.ts";
 import { keyMoves, type PinChange, pinChanges } from "../../../ring/build/plan.ts";
 import type { Spec } from "../../../ring/spec.ts";
@@ -60,9 +61,11 @@ function movesSlots(ring: RingState, target: Layout): boolean {
   return move !== undefined;
 }
 
+const byKey = memoized((lastHolders: RingState["lastHolders"]) => new Map(lastHolders));
+
 export function pinNeedsHandoff(ring: RingState, { key, to, movesData }: PinChange): boolean {
   if (!isStore(ring)) return false;
-  const isLeftBehind = to !== null && ring.lastHolders.some(([last, shard]) => last === key && shard !== to);
+  const isLeftBehind = to !== null && (byKey(ring.lastHolders).get(key) ?? to) !== to;
   return hasAutoHandoff(ring) || movesData || isLeftBehind;
 }
 

@@ -125,7 +125,7 @@ export const DECISION_NAMES: Record<Decision, string> = {
   resume: "Resume writes",
 };
 
-/** On the ring's staged change, or with `key`, on the move of that pin. */
+/** On the ring's staged change and its moves to new addresses, or with `key`, on the move of that pin. */
 export function decide(decision: Decision, mode: "cache" | "store", key?: string): Change {
   const needsFence = decision === "commit" && mode === "store";
   return {

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import type { Outcome } from "../../../client/index.ts";
-import { count, percent, some } from "../format.ts";
+import { bytes, count, percent, some } from "../format.ts";
 import { Notice } from "../parts/notice.tsx";
 import { Flows } from "./flows.tsx";
 
@@ -32,6 +32,9 @@ export function Preview({
           {result !== "unchanged" && effect} {fromVersion > 0 && `Planned from version ${fromVersion}.`}
         </p>
       </div>
+      {plan.records !== undefined && (
+        <p>{`The handoff copies ${plan.isSampled ? "about " : ""}${count(plan.records, "record")}, ${bytes(plan.bytes ?? 0)}.`}</p>
+      )}
       {plan.transfers.length > 0 && <Flows plan={plan} />}
       {lines.length > 0 && <pre>{lines.join("\n")}</pre>}
       {result === "staged" && (

@@ -10,6 +10,9 @@ import { Preview } from "./preview.tsx";
 
 type Values = Partial<Record<string, string>>;
 
+/** Starts the name of each box that abandons a shard. */
+const ABANDON = "abandon:";
+
 interface Props {
   readonly change: Change;
   readonly ring: string;
@@ -48,7 +51,8 @@ export function Review({ change, ring, isCache, onBack, onSending, onDone }: Pro
       const query = queryOf(values);
       onDone(await change.send(client, ring, { query, ifMatch: outcome.fromVersion, idempotencyKey }));
     } catch (error) {
-      if (isRefusal(error, "stale_version")) setProgress({ error });
+      // A shard may have gone quiet since the preview, and the next one has its box.
+      if (isRefusal(error, "stale_version") || isRefusal(error, "data_loss")) setProgress({ error });
       else setProgress({ previewed, error, sent: mayHaveBeenMade(error) ? values : undefined });
     } finally {
       onSending(false);
@@ -69,9 +73,16 @@ export function Review({ change, ring, isCache, onBack, onSending, onDone }: Pro
           <Options offersSteps={isCache && change.takesSteps === true && outcome.plan.moveCount > 0} />
           {outcome.needsForce && (
             <Confirmation name="force">
-              This moves or loses more than Ringway allows by default. Force it.
+              This moves more than Ringway allows by default, or sends a store's requests elsewhere. Force it.
             </Confirmation>
           )}
+          {outcome.plan.lost
+            .filter(({ shard }) => outcome.needsAbandon.includes(shard))
+            .map(({ shard, detail }, i) => (
+              <Confirmation key={i} name={ABANDON + shard}>
+                {`Abandon ${shard}, and lose what only it has: ${detail}`}
+              </Confirmation>
+            ))}
           {change.needsFence && (
             <Confirmation name="fenced">
               I have copied the data, and the old holders are fenced: they refuse the keys that move. Without
@@ -93,7 +104,11 @@ export function Review({ change, ring, isCache, onBack, onSending, onDone }: Pro
           </button>
         )}
         {canWrite && (
-          <button type="submit" class={outcome.needsForce ? "danger" : "primary"} aria-disabled={isSending}>
+          <button
+            type="submit"
+            class={outcome.needsForce || outcome.needsAbandon.length > 0 ? "danger" : "primary"}
+            aria-disabled={isSending}
+          >
             {isSending ? "Sending…" : sent ? "Send again" : change.title}
           </button>
         )}
@@ -102,8 +117,13 @@ export function Review({ change, ring, isCache, onBack, onSending, onDone }: Pro
   );
 }
 
-function queryOf({ reason, force, steps, everySeconds }: Values): Parameters<Change["send"]>[2]["query"] {
+function queryOf(values: Values): Parameters<Change["send"]>[2]["query"] {
+  const { reason, force, steps, everySeconds } = values;
+  const abandon = Object.keys(values).flatMap((name) =>
+    name.startsWith(ABANDON) ? name.slice(ABANDON.length) : [],
+  );
   return {
+    abandon: abandon.length > 0 ? abandon : undefined,
     reason: reason || undefined,
     force: force !== undefined,
     ...(Number(steps) > 1 && { steps: Number(steps), everyMs: Number(everySeconds) * 1000 }),

@@ -1,4 +1,4 @@
-// Keys on their way: a handoff, a change in steps, and pins being moved.
+// Keys on their way: a handoff, a change in steps, pins being moved, and shards that change their address.
 import type { JSX } from "preact";
 import { useContext } from "preact/hooks";
 import type { RingView, Status } from "../api.ts";
@@ -12,7 +12,7 @@ import { Time } from "../parts/time.tsx";
 
 type Handoff = NonNullable<Status["handoff"]>;
 
-const PINS_A_PAGE = 5;
+const MOVES_A_PAGE = 5;
 const TITLES = { manual: "Handoff waiting for you", auto: "Handoff in progress", steps: "Change in steps" };
 
 /** What goes ahead by itself can only be stopped. */
@@ -40,7 +40,7 @@ export function HandoffCard({
           <Fact label="Slots moved">{`${count(slotsDone)} of ${count(slotsTotal)}`}</Fact>
         )}
         {handoff.bytes !== undefined && <Fact label="Copied">{bytes(handoff.bytes)}</Fact>}
-        {timeLeftMs !== undefined && (
+        {timeLeftMs !== undefined && !error && (
           <Fact label="Time left">
             {timeLeftMs === null ? "Not yet known" : `About ${duration(timeLeftMs)}`}
           </Fact>
@@ -74,7 +74,7 @@ export function HandoffCard({
 }
 
 export function PinMoves({ status, ring }: RingView): JSX.Element {
-  const { shown, pager } = usePages(status.pinMoves, PINS_A_PAGE);
+  const { shown, pager } = usePages(status.pinMoves, MOVES_A_PAGE);
   return (
     <Card title="Pins being moved">
       <ul class="rows">
@@ -95,6 +95,39 @@ export function PinMoves({ status, ring }: RingView): JSX.Element {
           </li>
         ))}
       </ul>
+      {pager}
+    </Card>
+  );
+}
+
+export function AddressMoves({ status }: { readonly status: Status }): JSX.Element {
+  const { shown, pager } = usePages(status.addressMoves, MOVES_A_PAGE);
+  return (
+    <Card
+      title="Shards moving to a new address"
+      aside={<Decisions decisions={["abort"]} mode={status.mode} />}
+    >
+      <ul class="rows">
+        {shown.map(({ shard, from, to, by, at, error }) => (
+          <li key={shard}>
+            <div>
+              {shard}: <code>{from}</code> → <code>{to}</code>
+              <p class="note">
+                Staged by {by}, <Time at={at} />
+              </p>
+              {error && (
+                <Notice tone="warn" title="It is held up.">
+                  {error}
+                </Notice>
+              )}
+            </div>
+          </li>
+        ))}
+      </ul>
+      <p class="note">
+        Routers keep the old address until the new one has all the data.
+        {status.handoff && " Abort drops the handoff too. To drop one move, set that shard's old URL again."}
+      </p>
       {pager}
     </Card>
   );

@@ -12,7 +12,7 @@ import { Figures } from "./figures.tsx";
 import { HistoryCard } from "./history.tsx";
 import { HotSpots } from "./hot-spots.tsx";
 import { Locate } from "./locate.tsx";
-import { HandoffCard, PinMoves } from "./moving.tsx";
+import { AddressMoves, HandoffCard, PinMoves } from "./moving.tsx";
 import { Picture } from "./picture.tsx";
 import { type RingData, readRing } from "./read.ts";
 import { Shards } from "./shards.tsx";
@@ -38,6 +38,7 @@ export function RingPage({ name }: { readonly name: string }): JSX.Element {
             <Warnings status={status} />
             {status.handoff && <HandoffCard status={status} handoff={status.handoff} />}
             {status.pinMoves.length > 0 && <PinMoves status={status} ring={ring} />}
+            {status.addressMoves.length > 0 && <AddressMoves status={status} />}
             <section class="card summary-card" aria-label="Balance and traffic">
               <Picture status={status} ring={ring} />
               <Figures status={status} />

@@ -7,7 +7,7 @@ import { PublishingNotice } from "../publishing.tsx";
 const KIT_ERRORS_SHOWN = 3;
 
 export function Warnings({ status }: { readonly status: Status }): JSX.Element {
-  const { shards, healthChecks, publishing, kitErrors } = status;
+  const { shards, healthChecks, publishing, kitErrors, warnings } = status;
   const failing = shards.filter((shard) => shard.health === "failing" && !shard.down);
   const down = shards.filter((shard) => shard.down);
   const are = ({ length }: ShardStatus[]): string =>
@@ -16,6 +16,11 @@ export function Warnings({ status }: { readonly status: Status }): JSX.Element {
   return (
     <>
       <PublishingNotice {...publishing} />
+      {warnings.map((warning) => (
+        <Notice key={warning} tone="warn">
+          {warning}
+        </Notice>
+      ))}
       {kitErrors.length > 0 && (
         <Notice tone="bad" title={`The origin kit cannot be reached on ${count(kitErrors.length, "shard")}.`}>
           A new ring or a handoff waits for its shards.

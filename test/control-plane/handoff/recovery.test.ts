@@ -4,16 +4,16 @@ import { MemoryStorage } from "../../../origin/index.ts";
 import { QUORUMS, RING_PATH, STORE } from "../../support/store/admin.ts";
 import { KEYS, onRing } from "../../support/store/scene.ts";
 
-test("a dead only copy is given up only by force, and is fenced when it comes back", () =>
+test("a dead only copy is given up only when it is named, and is fenced when it comes back", () =>
   onRing("abc", {}, async ({ shards: { a }, admin, ask, put, keyHeldBy, settled }) => {
     const key = await keyHeldBy("a");
     a!.kill();
     const refused = await admin("DELETE", "/shards/a");
     expect(refused.body).toMatchObject({
       code: "data_loss",
-      detail: expect.stringMatching(/"a".*136\d slots \(33\.\d%/),
+      detail: expect.stringMatching(/without a .*136\d slots \(33\.\d%/),
     });
-    expect((await admin("DELETE", "/shards/a?force=true")).status).toBe(202);
+    expect((await admin("DELETE", "/shards/a?abandon=a")).status).toBe(202);
     await settled();
     expect(await ask(key)).toBe(404);
     a!.start();
@@ -22,10 +22,10 @@ test("a dead only copy is given up only by force, and is fenced when it comes ba
     expect(a!.log).toEqual([`PUT /kv/${key}`]);
   }));
 
-test("repair does not bring back what was given up by force", () =>
+test("repair does not bring back what was given up", () =>
   onRing("abc", {}, async ({ shards: { a }, admin, ask, settled, verify }) => {
     a!.kill();
-    await admin("DELETE", "/shards/a?force=true");
+    await admin("DELETE", "/shards/a?abandon=a");
     await settled();
     const before = await Promise.all(KEYS.map((key) => ask(key)));
     expect(before).toContain(404);
@@ -175,7 +175,7 @@ test("a ring made anew with another seed is not let loose on the old one's recor
   onRing("a", { seed: 1 }, async ({ sim, shards: { a }, admin, status }) => {
     await admin("DELETE", "?force=true");
     await sim.control.published();
-    await sim.admin("PUT", RING_PATH, { ...STORE, seed: 2, shards: [a!.spec] });
+    await sim.admin("PUT", `${RING_PATH}?abandon=a`, { ...STORE, seed: 2, shards: [a!.spec] });
     await sim.clock.sleep(5_000);
     expect(await status()).toMatchObject({
       publishedVersion: null,

@@ -175,6 +175,15 @@ test("a control plane that has been rewound probes nothing", () =>
     expect(ring.calls).toEqual([]);
   }));
 
+test("a probe that the runtime refuses for its limit on calls blames no shard", () =>
+  simulate(1, async (sim) => {
+    const ring = await simRing(sim, "r", 3, { health });
+    await sim.clock.sleep(15 * SECOND);
+    ring.hosts[1]!.handler = () => Promise.reject(new Error("Too many subrequests."));
+    await sim.clock.sleep(2 * MINUTE);
+    expect((await ring.status()).shards[1]).toMatchObject({ health: "up", reason: "answered 200" });
+  }));
+
 test("10,000 shards are probed within an alarm's limits, and one on which routers fail goes first", () =>
   simulate(10, async (sim) => {
     const ring = await simRing(sim, "r", 10_000, { health });
@@ -187,8 +196,8 @@ test("10,000 shards are probed within an alarm's limits, and one on which router
     expect(await ring.avoided()).toEqual([target]);
 
     const probes = ring.calls.filter((call) => call.path === "/health");
-    expect(new Set(probes.map((call) => call.shard)).size).toBeGreaterThan(1_000);
-    expect(probes.filter((call, i) => i >= 45 && call.at - probes[i - 45]!.at < SECOND)).toEqual([]);
+    expect(new Set(probes.map((call) => call.shard)).size).toBeGreaterThan(700);
+    expect(probes.filter((call, i) => i >= 30 && call.at - probes[i - 30]!.at < SECOND)).toEqual([]);
     expect(sim.control.storage.writes - writes).toBeLessThan(probes.length / 10);
   }));
 

@@ -3,8 +3,15 @@ import { setImmediate as settle } from "node:timers/promises";
 const START = Date.UTC(2030, 0, 1);
 const STEPS_AT_ONE_TIME_MAX = 20_000;
 
+/** Whose code is running: a shard, or one request or alarm of a Worker. */
+export interface Actor {
+  /** How far ahead its `Date.now` is. */
+  readonly skewMs?: number;
+}
+
 interface Timer {
   readonly at: number;
+  readonly actor: Actor;
   readonly callback: () => void;
 }
 
@@ -12,14 +19,22 @@ export const never = <T = never>() => new Promise<T>(() => {});
 
 /** Virtual time: it jumps to the next timer whenever nothing else can run. */
 export class Clock {
+  /**
+   * A timer resumes the actor that set it, and work passes between actors only through timers. So this does what
+   * `AsyncLocalStorage` would, without slowing every promise.
+   */
+  actor: Actor = {};
   #now = START;
   /** The next to fire is last. */
   readonly #timers: Timer[] = [];
 
   readonly now = () => this.#now;
 
-  readonly setTimeout = (callback: () => void, ms = 0): unknown => {
-    const timer = { at: this.#now + Math.max(0, ms), callback };
+  /** The time as the running actor sees it. */
+  readonly localNow = () => this.#now + (this.actor.skewMs ?? 0);
+
+  readonly setTimeout = (callback: () => void, ms = 0, actor = this.actor): unknown => {
+    const timer = { at: this.#now + Math.max(0, ms), actor, callback };
     this.#timers.splice(this.#timers.findLastIndex(({ at }) => at > timer.at) + 1, 0, timer);
     return timer;
   };
@@ -29,7 +44,8 @@ export class Clock {
     if (index >= 0) this.#timers.splice(index, 1);
   };
 
-  readonly sleep = (ms: number) => new Promise<void>((resolve) => this.setTimeout(resolve, ms));
+  readonly sleep = (ms: number, actor = this.actor) =>
+    new Promise<void>((resolve) => this.setTimeout(resolve, ms, actor));
 
   get elapsedMs() {
     return this.#now - START;
@@ -58,6 +74,7 @@ export class Clock {
       if (timer.at > this.#now) steps = 0;
       if (steps > STEPS_AT_ONE_TIME_MAX) throw new Error("something spins without letting time pass");
       this.#now = timer.at;
+      this.actor = timer.actor;
       timer.callback();
     }
   }

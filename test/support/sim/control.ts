@@ -4,6 +4,7 @@ import type { ObjectStorage } from "../../../control-plane/core/platform.ts";
 import worker, { ControlPlane, type Env } from "../../../control-plane/index.ts";
 import { adminCalls } from "../admin-calls.ts";
 import { type Clock, never } from "./clock.ts";
+import { Invocation } from "./invocation.ts";
 import type { Kv } from "./kv.ts";
 import type { Network } from "./network.ts";
 import type { Dice } from "./random.ts";
@@ -11,6 +12,8 @@ import { type Bookmark, Storage } from "./storage.ts";
 
 /** In every error that a crash causes. */
 export const RESET = "the Durable Object was reset";
+/** Its name on the network. */
+export const CONTROL = "control";
 const URL = "http://control.test";
 const TOKEN = "simulated-root-token";
 const IDLE_MS = 10_000;
@@ -97,7 +100,7 @@ export class Control {
   }
 
   async #call(request: Request) {
-    await this.clock.sleep(1);
+    await this.clock.sleep(1, {});
     if (this.#isDown || this.isCutOff) throw new Error(RESET);
     return this.#event((object) => object.fetch(request));
   }
@@ -105,6 +108,8 @@ export class Control {
   #event<T>(run: (object: ControlPlane) => Promise<T>) {
     this.#instance ??= this.#start();
     const instance = this.#instance;
+    // Unlike a Worker's, an object's promises outlive the event, so this invocation never ends.
+    this.clock.actor = new Invocation(this.clock, this.network, CONTROL);
     this.clock.clearTimeout(this.#idleTimer);
     return new Promise<T>((resolve, reject) => {
       instance.events.add(reject);
@@ -151,11 +156,16 @@ export class Control {
       {
         now: this.clock.now,
         sleep: (ms) => this.clock.sleep(ms).then(() => (instance === this.#instance ? undefined : never())),
-        fetch: (request) => this.#output(instance!, () => this.network.fetch(request)),
+        fetch: (request) => this.#output(instance!, () => this.#fetch(request)),
       },
     );
     instance = { object, events: new Set() };
     return instance;
+  }
+
+  #fetch(request: Request) {
+    const { actor } = this.clock;
+    return actor instanceof Invocation ? actor.fetch(request) : this.network.send(CONTROL, request);
   }
 
   /** The output gate: nothing leaves before the writes ahead of it are durable. The dead hear no answers. */

@@ -9,7 +9,7 @@ const bufferOf = (bytes: Uint8Array) => new Uint8Array(bytes).buffer;
 /** Returns the way to put them back. */
 export function replaceGlobals(clock: Clock, dice: Dice, logError: (line: string) => void) {
   const replacements: [object, object][] = [
-    [Date, { now: clock.now }],
+    [Date, { now: clock.localNow }],
     [Math, { random: dice.fraction }],
     [console, { error: (...parts: unknown[]) => logError(format(...parts)) }],
     [

@@ -1,14 +1,14 @@
 // The real router and control plane in Node, on a platform whose time, order and faults come from one seed.
-import { createRouter } from "../../../worker/router.ts";
 import { Clock } from "./clock.ts";
 import { Control, RESET } from "./control.ts";
 import { replaceGlobals } from "./globals.ts";
 import { Kv } from "./kv.ts";
 import { Network } from "./network.ts";
 import { Dice } from "./random.ts";
+import { startRouter } from "./router.ts";
 
 export type Sim = ReturnType<typeof createSim>;
-export type SimRouter = ReturnType<Sim["router"]>;
+export type SimRouter = Pick<ReturnType<Sim["router"]>, "fetch">;
 
 /** Both Workers get these. */
 interface Variables {
@@ -22,25 +22,9 @@ function createSim(seed: number, variables: Variables) {
   const network = new Network(clock, dice);
   const control = new Control(clock, dice, network, kv, variables);
 
-  /** A new isolate. Those in one location share its view of KV. */
-  function router(location = "here") {
-    const { now, setTimeout, clearTimeout } = clock;
-    const platform = {
-      fetch: network.fetch,
-      random: dice.fraction,
-      now,
-      setTimeout,
-      clearTimeout,
-      warn() {},
-    };
-    const isolate = createRouter({ platform });
-    const env = { ...variables, RINGWAY_KV: kv.at(location), RINGWAY_CONTROL: control.env.RINGWAY_CONTROL };
-    return {
-      /** `target` is a path, or a whole URL. */
-      fetch: (target: string, init?: RequestInit) =>
-        isolate.fetch(new Request(new URL(target, "http://router.test"), init), env, { waitUntil() {} }),
-    };
-  }
+  /** A new isolate. Those in one location share its view of KV, and its name on the network. */
+  const router = (location = "here") =>
+    startRouter({ clock, dice, kv, network, control }, location, variables);
 
   /** What was logged as an error, a crash's own noise apart. Any that are left at the end fail the run. */
   const errors: string[] = [];

@@ -38,6 +38,7 @@ export class Kv {
   /** When each `put` was called, whatever became of it. */
   readonly attempts: number[] = [];
   readonly #cached = new Map<string, { value: ArrayBuffer | null; until: number }>();
+  readonly #frozen = new Map<string, ArrayBuffer | null>();
 
   constructor(
     private readonly clock: Clock,
@@ -51,6 +52,11 @@ export class Kv {
   /** A write by someone else. Null deletes the key. */
   set(value: ArrayBuffer | null) {
     this.writes.push({ at: this.clock.now(), value, seenAt: new Map() });
+  }
+
+  /** That location never sees a later value than the present one. */
+  freeze(location: string) {
+    this.#frozen.set(location, this.value);
   }
 
   heal() {
@@ -77,6 +83,7 @@ export class Kv {
   }
 
   #visible(location: string, cacheSeconds: number) {
+    if (this.#frozen.has(location)) return this.#frozen.get(location)!;
     const now = this.clock.now();
     const cached = this.#cached.get(location);
     if (this.faults.caches && cached && now < cached.until) return cached.value;

@@ -1,164 +1,164 @@
-// Random changes to a store ring under random faults, with the real router, control plane and origin kit.
-import assert from "node:assert/strict";
-import type { Sim } from "../support/sim/index.ts";
-import { AILMENTS } from "../support/sim/network.ts";
-import { QUORUMS, RING_PATH, verifyAll } from "../support/store/admin.ts";
-import { type Fleet, simulateFleet } from "../support/store/fleet.ts";
-import { History } from "../support/store/history.ts";
+// A store under traffic, an operator who makes any call that gives nothing up, and faults. The parts are in store/.
+import { type Sim, simulate } from "../support/sim/index.ts";
+import { QUORUMS, RING_PATH, SECRET } from "../support/store/admin.ts";
+import { MANUAL_ACTIONS } from "./store/by-hand.ts";
+import { type Action, GENTLE_CALLS, ROUGH_CALLS } from "./store/calls.ts";
+import { DISK_FAULTS } from "./store/disks.ts";
+import { checkHistory, finish } from "./store/ending.ts";
+import { Failure } from "./store/failure.ts";
+import { atSomeStep, FAULTS } from "./store/faults.ts";
+import { recoveryActions } from "./store/recovery.ts";
+import { guaranteeOf, SETTINGS, SINGLE } from "./store/settings.ts";
+import { BASE_SPEC, World } from "./store/world.ts";
 
-const KEYS = Array.from({ length: 24 }, (_, i) => `k${i}`);
-const CHANGES = 3;
-const SINGLE = { replicas: 1, writes: "primary", reads: "primary" };
-const RULES = [
-  SINGLE,
-  SINGLE,
-  QUORUMS,
-  QUORUMS,
-  { replicas: 2, writes: "all", reads: "primary" },
-  { ...SINGLE, replicas: 2, shardsReplicate: true },
-];
-const CALLS = ["begin", "copy", "pull", "changes", "agree", "prepare", "commit", "abort", "sweep", "enrol"];
+const ACTIONS_A_RUN = 6;
+const FAULT_ROUNDS_MAX = 8;
 
-export function simulateHandoffs(seed: number) {
-  return simulateFleet(seed, async (fleet, sim) => {
-    const { clock, dice } = sim;
-    const rules = dice.pick(RULES);
-    const isCalm = dice.chance(0.25);
-    await fleet.create(rules.replicas === 3 ? "abcd" : "abc", rules);
-    const routers = ["x", "y", "z"].map((location) => sim.router(location));
-    const history = new History(clock.now);
-    for (const router of routers) await history.read(router.fetch, "k0");
-    for (const key of KEYS) await history.write(routers[0]!.fetch, key, key);
-    sim.kv.faults.lagMs = 120_000;
-    sim.kv.faults.caches = true;
+/** Names to draw from, in place of the seed's own choice. An empty list means none. */
+export interface Narrowing {
+  readonly actions?: readonly string[];
+  readonly faults?: readonly string[];
+}
 
-    const run = { isOver: false, needsRepair: rules.replicas > 1 };
-    const clients = [0, 1, 2].map(async (client) => {
-      for (let n = 0; !run.isOver; n++) {
-        const [{ fetch }, key] = [dice.pick(routers), dice.pick(KEYS)];
-        const succeeded = await (dice.chance(0.5)
-          ? history.read(fetch, key)
-          : history.write(fetch, key, dice.chance(0.25) ? null : `${client}.${n}`));
-        await clock.sleep(dice.between(1, succeeded ? 120 : 2_000));
-      }
-    });
-    const faults = isCalm ? undefined : causeFaults(fleet, sim, run);
-    for (let change = 0; change < CHANGES; change++) await makeChange(fleet, sim, run, isCalm);
-    run.isOver = true;
-    await Promise.all([...clients, faults]);
-
-    await fleet.settled();
-    if (isCalm) assert.deepEqual(history.errors, []);
-    await clock.sleep(31_000);
-    // With one copy and an unbroken control plane there is nothing to mend: every old copy has been deleted.
-    if (run.needsRepair) await verifyAll(sim.control.client, true);
-    const { findings, unreachable } = await verifyAll(sim.control.client);
-    assert.deepEqual({ findings, unreachable }, { findings: [], unreachable: [] });
-    const fresh = sim.router("fresh");
-    sim.kv.heal();
-    for (const key of KEYS) assert(await history.read(fresh.fetch, key, true), history.errors.at(-1));
-    for (const key of KEYS) await history.read(dice.pick(routers).fetch, key, true);
-    assert.deepEqual(history.faults().slice(0, 1), []);
+/** Gives the log of the run. A failure's message has that log too, and the command that replays it. */
+export async function simulateHandoffs(seed: number, only: Narrowing = {}) {
+  let log: string[] = [];
+  const run = async (sim: Sim) => {
+    const world = new World(sim);
+    log = world.log;
+    await play(world, only);
+    return log;
+  };
+  return simulate(seed, run, { RINGWAY_SECRET: SECRET }).catch((error) => {
+    const flags = Object.entries(only).map(([name, names]) =>
+      names ? ` --${name} ${names.join() || "none"}` : "",
+    );
+    error.message += `\nThe run, with faults marked "!":\n  ${log.join("\n  ")}`;
+    error.message += `\nReplay it: npm run soak -- handoff --seeds ${seed}${flags.join("")}`;
+    throw error;
   });
 }
 
-async function makeChange(fleet: Fleet, sim: Sim, run: { needsRepair: boolean }, isCalm: boolean) {
-  const { clock, dice } = sim;
-  const admin = async (method: string, path: string, body?: unknown) => {
-    const answer = await clock.until("the control plane answers", async () => {
-      const answer = await sim.admin(method, path, body);
-      return answer.status < 500 && answer;
-    });
-    // A change may be refused, but only for the reasons that an operator would expect.
-    const expected = [
-      "large_move",
-      "data_loss",
-      "no_handoff",
-      "handoff_pending",
-      "invalid_request",
-      "unsupported",
-    ];
-    assert(
-      answer.status < 300 || answer.status === 404 || expected.includes(answer.body.code),
-      JSON.stringify(answer.body),
-    );
-    return answer.body;
+async function play(world: World, only: Narrowing) {
+  const { dice } = world.sim;
+  const recovery = recoveryActions();
+  const rough = { ...ROUGH_CALLS, ...recovery.actions };
+  const every = {
+    actions: { ...GENTLE_CALLS, ...rough, ...MANUAL_ACTIONS },
+    faults: { ...FAULTS, ...DISK_FAULTS },
   };
-  const { spec, version } = await admin("GET", RING_PATH);
-  const backup = dice.chance(0.15) ? await admin("GET", "/v1/backup") : undefined;
-  const member = `${RING_PATH}/shards/${dice.pick<{ id: string }>(spec.shards).id}`;
-  const newcomer = await fleet.start(dice.pick([..."abcdef"]));
-  const pinned = Object.keys((await admin("GET", `${RING_PATH}/pins`)).pins ?? {});
-  const resized = spec.replicas === 1 ? QUORUMS : SINGLE;
 
-  await dice.pick([
-    () => admin("PUT", `${RING_PATH}/shards/${newcomer.id}`, { url: newcomer.url, weight: 0.5 }),
-    () => admin("PUT", `${RING_PATH}/shards/${newcomer.id}`, { url: newcomer.url, weight: 0.05 }),
-    () => admin("DELETE", member),
-    () => admin("PATCH", member, { weight: dice.pick([0.7, 1.3]) }),
-    () => admin("POST", `${member}/demote`),
-    () => admin("POST", `${RING_PATH}/rollback`, { version: dice.pick([1, version]) }),
-    () => {
-      run.needsRepair = true;
-      return admin("PUT", `${RING_PATH}?force=true`, { ...spec, ...resized });
-    },
-    () => admin("PUT", RING_PATH, { ...spec, ...dice.pick([SINGLE, QUORUMS]), replicas: spec.replicas }),
-    () => {
-      const keys = [...pinned, ...KEYS.filter(() => dice.chance(0.3))];
-      const pins = keys.map((key) => [
-        key,
-        dice.chance(0.3) ? null : dice.pick<{ id: string }>(spec.shards).id,
-      ]);
-      return admin("PATCH", `${RING_PATH}/pins`, { pins: Object.fromEntries(pins) });
-    },
-  ])();
+  // Each run leaves out about half of what it could draw, so that the rest meet each other more often.
+  const some = (table: object) => Object.keys(table).filter(() => dice.chance(0.5));
+  // A manual ring does not check its disks, so no run has both.
+  const flavour = dice.pick(["calm", "plain", "plain", "disks", "disks", "manual"]);
+  const drawn = {
+    actions: [
+      dice.pick(["add", "remove"]),
+      ...some(GENTLE_CALLS),
+      ...(flavour === "calm" ? [] : some(rough)),
+      ...(flavour === "manual" ? ["switchMode", "moveByHand", "moveByHand", "moveByHand"] : []),
+      ...(flavour === "disks" ? ["repair"] : []),
+    ],
+    faults:
+      flavour === "calm"
+        ? []
+        : ["crash", ...some(FAULTS), ...(flavour === "disks" ? Object.keys(DISK_FAULTS) : [])],
+  };
+  const [actions, faults] = (["actions", "faults"] as const).map((kind) => {
+    const unknown = only[kind]?.find((name) => !Object.hasOwn(every[kind], name));
+    if (unknown)
+      throw new Failure("unknown name", `${unknown}; the ${kind} are ${Object.keys(every[kind]).join(", ")}`);
+    return only[kind] ?? drawn[kind];
+  }) as [string[], string[]];
+  const isManual = actions.some((name) => name in MANUAL_ACTIONS);
+  const isCalm = faults.length === 0 && actions.every((name) => name in GENTLE_CALLS);
 
-  if (dice.chance(0.2)) {
-    await clock.sleep(dice.between(0, 1_500));
-    await admin("POST", `${RING_PATH}/abort`);
+  await createRing(world);
+  await recovery.backUp(world);
+  await world.clients.start();
+  const run = { isOver: false };
+  const operated = operate(
+    world,
+    actions.map((name) => every.actions[name]),
+    recovery.backUp,
+  ).finally(() => {
+    run.isOver = true;
+  });
+  try {
+    await Promise.all([
+      operated,
+      causeFaults(
+        world,
+        faults.filter((name) => !isManual || name in FAULTS),
+        run,
+      ),
+    ]);
+    await world.clients.stop();
+    await finish(world, isCalm);
+  } catch (error) {
+    // A lost write says more than whatever it went on to break.
+    if (!(error instanceof Failure)) checkHistory(world, `before this: ${error}`);
+    throw error;
   }
-  if (backup && !isCalm) {
-    await clock.sleep(dice.between(0, 2_000));
-    await admin("POST", "/v1/restore?force=true", backup);
-    run.needsRepair = true;
-    await clock.sleep(2_000);
-  }
-  await clock
-    .until(
-      "the handoff has ended",
-      async () => fleet.isIdle(await admin("GET", `${RING_PATH}/status`)),
-      600_000,
-      200,
-    )
-    .catch(async (error) => {
-      const { handoff, kitErrors, pinMoves } = await admin("GET", `${RING_PATH}/status`);
-      throw new Error(`${error.message}: ${JSON.stringify({ handoff, kitErrors, pinMoves })}`);
-    });
 }
 
-/** A few faults, most of them at a step of the protocol. All have healed when this returns. */
-async function causeFaults(fleet: Fleet, sim: Sim, run: { isOver: boolean }) {
-  const { clock, dice, control } = sim;
-  for (let left = 8; left > 0 && !run.isOver; left--) {
-    const shards = Object.values(fleet.shards);
-    const [victim, call, hook] = [
-      dice.pick(shards),
-      dice.pick(CALLS),
-      dice.pick(["beforeCall", "afterCall"] as const),
-    ];
-    for (const shard of shards) shard.diskMs = 20;
-    await new Promise<void>((strike) => {
-      for (const shard of shards) shard[hook] = (name) => name === call && strike();
-      clock.setTimeout(strike, dice.between(100, 1_500));
-    });
-    const lastsMs = dice.pick([5, 200, 1_500, 1_500, 12_000]);
-    const fault = dice.pick(["crash", "crash", "ail", "control", "slow"]);
-    if (fault === "control") await control.outage(Math.min(lastsMs, 4_000));
-    else if (fault === "crash") victim.kill();
-    else if (fault === "ail") victim.host.state = dice.pick(AILMENTS);
-    else victim.host.latencyMs = 7_000;
-    if (fault !== "control") await clock.sleep(lastsMs);
-    if (fault === "crash") victim.start();
-    Object.assign(victim.host, { state: "up", latencyMs: 10 });
+async function createRing(world: World) {
+  const { dice } = world.sim;
+  // One weak setting weakens the check for the rest of the run, so most runs have none.
+  const allowed = dice.chance(0.7)
+    ? SETTINGS.filter((each) => guaranteeOf(each) === "linearizable")
+    : SETTINGS;
+  world.choices = [
+    SINGLE,
+    { ...SINGLE, ...QUORUMS },
+    dice.pick(allowed),
+    dice.pick(allowed),
+    dice.pick(allowed),
+  ];
+  const settings = dice.pick([SINGLE, ...world.choices]);
+  world.expectSettings(settings);
+  const shards = [];
+  for (const id of "abcd".slice(0, Math.max(settings.replicas + 1, dice.between(2, 3))))
+    shards.push((await world.addSite(id)).spec);
+  const shown = `${shards.map(({ id }) => id)} ${JSON.stringify(settings)}`;
+  await world.call("PUT", RING_PATH, { ...BASE_SPEC, ...settings, shards }, shown);
+  if (!(await world.publishes()))
+    throw new Failure("ring is not published", JSON.stringify(await world.status()));
+  world.clients.addStaleRouter();
+}
+
+async function operate(world: World, actions: Action[], backUp: (world: World) => Promise<void>) {
+  const { clock, dice } = world.sim;
+  for (let left = ACTIONS_A_RUN; left > 0; left--) {
+    const ring = await world.look();
+    if (!ring) throw new Failure("ring is gone", "no call deleted it");
+    await dice.pick(actions)?.(world, ring);
+    // Otherwise the next call comes while this one's handoff is under way.
+    if (dice.chance(0.5)) await world.settles(8_000);
+    await clock.sleep(dice.between(0, dice.pick([200, 2_000])));
+    if (dice.chance(0.3)) await backUp(world);
+    if (dice.chance(0.5)) world.note(`start ${world.clients.addStaleRouter()}`);
+  }
+}
+
+async function causeFaults(world: World, names: string[], run: { isOver: boolean }) {
+  const { dice } = world.sim;
+  for (let left = FAULT_ROUNDS_MAX; left > 0 && names.length > 0 && !run.isOver; left--) {
+    for (const site of world.sites) site.diskMs = 20;
+    const [name, second] = [dice.pick(names), dice.pick(names)];
+    if (name in DISK_FAULTS) {
+      await DISK_FAULTS[name]!(world);
+      continue;
+    }
+    const callee = await atSomeStep(world);
+    const victim = dice.chance(0.7) ? callee : dice.pick(world.sites);
+    const strikes = [[name, victim] as const];
+    const isDouble = second in FAULTS && (second !== name || name !== "control") && dice.chance(0.35);
+    if (isDouble) strikes.push([second, dice.pick(world.sites.filter((site) => site !== victim))]);
+    world.clients.burst();
+    await Promise.all(
+      strikes.map(([name, site]) => FAULTS[name]!(world, site, dice.pick([5, 200, 1_500, 1_500, 12_000]))),
+    );
   }
 }

@@ -1,0 +1,38 @@
+// Every way to replicate a store, and what each promises.
+import { GUARANTEES, type Guarantee } from "../../support/store/consistency.ts";
+
+export interface Settings {
+  readonly replicas: number;
+  readonly writes: string;
+  readonly reads: string;
+  readonly shardsReplicate: boolean;
+}
+
+export const SINGLE: Settings = { replicas: 1, writes: "primary", reads: "primary", shardsReplicate: false };
+
+export const SETTINGS: readonly Settings[] = [
+  SINGLE,
+  ...[2, 3].flatMap((replicas) =>
+    ["primary", "majority", "all"].flatMap((writes) =>
+      ["primary", "any", "majority"].map((reads) => ({
+        replicas,
+        writes,
+        reads,
+        shardsReplicate: writes === "primary",
+      })),
+    ),
+  ),
+];
+
+export function guaranteeOf({ writes, reads }: Settings, isManual = false): Guarantee {
+  if (writes === "primary") return reads === "primary" ? "linearizable" : "eventual";
+  // Only the kit of an automatic ring writes back what a majority read found.
+  if (reads === "majority") return isManual ? "fresh" : "linearizable";
+  return writes === "all" ? "fresh" : "eventual";
+}
+
+export const weakest = (guarantees: readonly Guarantee[]) =>
+  GUARANTEES.findLast((each) => guarantees.includes(each))!;
+
+/** Every acknowledged write is on at least two disks. */
+export const survivesLostDisk = ({ writes }: Settings) => writes !== "primary";

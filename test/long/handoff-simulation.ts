@@ -1,24 +1,22 @@
 // A store under traffic, an operator who makes any call that gives nothing up, and faults. The parts are in store/.
 import { type Sim, simulate } from "../support/sim/index.ts";
-import { QUORUMS, RING_PATH, SECRET } from "../support/store/admin.ts";
-import { MANUAL_ACTIONS } from "./store/by-hand.ts";
-import { type Action, GENTLE_CALLS, ROUGH_CALLS } from "./store/calls.ts";
+import { RING_PATH, SECRET, STORE } from "../support/store/admin.ts";
 import { DISK_FAULTS } from "./store/disks.ts";
+import { ACTIONS, drawRun, type Narrowing } from "./store/draw.ts";
 import { checkHistory, finish } from "./store/ending.ts";
 import { Failure } from "./store/failure.ts";
 import { atSomeStep, FAULTS } from "./store/faults.ts";
-import { recoveryActions } from "./store/recovery.ts";
-import { guaranteeOf, SETTINGS, SINGLE } from "./store/settings.ts";
-import { BASE_SPEC, World } from "./store/world.ts";
+import { backUp } from "./store/recovery.ts";
+import { isIdle, TIMEOUT_MS, World } from "./store/world.ts";
 
-const ACTIONS_A_RUN = 6;
+const ACTIONS_MIN = 4;
+const ACTIONS_MAX = 9;
+/** Each batch makes a version, and batches are most of a run's cost. Past this, the operator stops early. */
+const VERSIONS_BUDGET = 14;
 const FAULT_ROUNDS_MAX = 8;
-
-/** Names to draw from, in place of the seed's own choice. An empty list means none. */
-export interface Narrowing {
-  readonly actions?: readonly string[];
-  readonly faults?: readonly string[];
-}
+const FAULTS_LAST_MS = [5, 200, 1_500, 1_500, 12_000];
+/** These do nothing unless a change is pending. */
+const ON_PENDING = ["abort", "pause", "commit"];
 
 /** Gives the log of the run. A failure's message has that log too, and the command that replays it. */
 export async function simulateHandoffs(seed: number, only: Narrowing = {}) {
@@ -33,116 +31,73 @@ export async function simulateHandoffs(seed: number, only: Narrowing = {}) {
     const flags = Object.entries(only).map(([name, names]) =>
       names ? ` --${name} ${names.join() || "none"}` : "",
     );
-    error.message += `\nThe run, with faults marked "!":\n  ${log.join("\n  ")}`;
+    error.message += `\nThe run, in ms, with faults marked "!":\n  ${log.join("\n  ")}`;
     error.message += `\nReplay it: npm run soak -- handoff --seeds ${seed}${flags.join("")}`;
     throw error;
   });
 }
 
 async function play(world: World, only: Narrowing) {
-  const { dice } = world.sim;
-  const recovery = recoveryActions();
-  const rough = { ...ROUGH_CALLS, ...recovery.actions };
-  const every = {
-    actions: { ...GENTLE_CALLS, ...rough, ...MANUAL_ACTIONS },
-    faults: { ...FAULTS, ...DISK_FAULTS },
-  };
-
-  // Each run leaves out about half of what it could draw, so that the rest meet each other more often.
-  const some = (table: object) => Object.keys(table).filter(() => dice.chance(0.5));
-  // A manual ring does not check its disks, so no run has both.
-  const flavour = dice.pick(["calm", "plain", "plain", "disks", "disks", "manual"]);
-  const drawn = {
-    actions: [
-      dice.pick(["add", "remove"]),
-      ...some(GENTLE_CALLS),
-      ...(flavour === "calm" ? [] : some(rough)),
-      ...(flavour === "manual" ? ["switchMode", "moveByHand", "moveByHand", "moveByHand"] : []),
-      ...(flavour === "disks" ? ["repair"] : []),
-    ],
-    faults:
-      flavour === "calm"
-        ? []
-        : ["crash", ...some(FAULTS), ...(flavour === "disks" ? Object.keys(DISK_FAULTS) : [])],
-  };
-  const [actions, faults] = (["actions", "faults"] as const).map((kind) => {
-    const unknown = only[kind]?.find((name) => !Object.hasOwn(every[kind], name));
-    if (unknown)
-      throw new Failure("unknown name", `${unknown}; the ${kind} are ${Object.keys(every[kind]).join(", ")}`);
-    return only[kind] ?? drawn[kind];
-  }) as [string[], string[]];
-  const isManual = actions.some((name) => name in MANUAL_ACTIONS);
-  const isCalm = faults.length === 0 && actions.every((name) => name in GENTLE_CALLS);
-
-  await createRing(world);
-  await recovery.backUp(world);
+  const { actions, faults, settings, startsManual, isCalm } = drawRun(world.sim.dice, only);
+  world.choices = settings;
+  await createRing(world, startsManual ? "manual" : "auto");
+  await backUp(world);
   await world.clients.start();
   const run = { isOver: false };
-  const operated = operate(
-    world,
-    actions.map((name) => every.actions[name]),
-    recovery.backUp,
-  ).finally(() => {
+  const operated = operate(world, actions).then(() => {
     run.isOver = true;
   });
-  try {
-    await Promise.all([
-      operated,
-      causeFaults(
-        world,
-        faults.filter((name) => !isManual || name in FAULTS),
-        run,
-      ),
-    ]);
-    await world.clients.stop();
-    await finish(world, isCalm);
-  } catch (error) {
+  await Promise.all([operated, causeFaults(world, faults, run)]).catch((error) => {
     // A lost write says more than whatever it went on to break.
-    if (!(error instanceof Failure)) checkHistory(world, `before this: ${error}`);
+    checkHistory(world, `before this: ${error}`);
     throw error;
-  }
+  });
+  await world.clients.stop();
+  await finish(world, isCalm);
 }
 
-async function createRing(world: World) {
+async function createRing(world: World, handoff: string) {
   const { dice } = world.sim;
-  // One weak setting weakens the check for the rest of the run, so most runs have none.
-  const allowed = dice.chance(0.7)
-    ? SETTINGS.filter((each) => guaranteeOf(each) === "linearizable")
-    : SETTINGS;
-  world.choices = [
-    SINGLE,
-    { ...SINGLE, ...QUORUMS },
-    dice.pick(allowed),
-    dice.pick(allowed),
-    dice.pick(allowed),
-  ];
-  const settings = dice.pick([SINGLE, ...world.choices]);
+  const settings = dice.pick(world.choices);
   world.expectSettings(settings);
+  if (handoff === "manual") world.expectSettings(handoff);
   const shards = [];
-  for (const id of "abcd".slice(0, Math.max(settings.replicas + 1, dice.between(2, 3))))
-    shards.push((await world.addSite(id)).spec);
-  const shown = `${shards.map(({ id }) => id)} ${JSON.stringify(settings)}`;
-  await world.call("PUT", RING_PATH, { ...BASE_SPEC, ...settings, shards }, shown);
+  for (const id of "abc".slice(0, Math.max(settings.replicas, dice.between(2, 3))))
+    shards.push({ ...(await world.addSite(id)).spec, weight: 1 });
+  // One that is cheap to remove.
+  shards.push({ ...(await world.addSite("d")).spec, weight: 0.25 });
+  const spec = { ...STORE, ...settings, handoff, shards, routes: ["*/kv/*"], timeoutMs: TIMEOUT_MS };
+  await world.call(
+    "PUT",
+    RING_PATH,
+    spec,
+    `${shards.map(({ id }) => id)} ${handoff} ${JSON.stringify(settings)}`,
+  );
   if (!(await world.publishes()))
     throw new Failure("ring is not published", JSON.stringify(await world.status()));
   world.clients.addStaleRouter();
 }
 
-async function operate(world: World, actions: Action[], backUp: (world: World) => Promise<void>) {
+async function operate(world: World, names: readonly string[]) {
   const { clock, dice } = world.sim;
-  for (let left = ACTIONS_A_RUN; left > 0; left--) {
+  for (let done = 0; done < ACTIONS_MAX && names.length > 0; done++) {
     const ring = await world.look();
     if (!ring) throw new Failure("ring is gone", "no call deleted it");
-    await dice.pick(actions)?.(world, ring);
+    if (done >= ACTIONS_MIN && ring.version > VERSIONS_BUDGET) break;
+    const likelier = names.filter((name) => ON_PENDING.includes(name) !== isIdle(ring.status));
+    await ACTIONS[
+      dice.pick(likelier.length > 0 && dice.chance(isIdle(ring.status) ? 0.9 : 0.3) ? likelier : names)
+    ]!(world, ring);
     // Otherwise the next call comes while this one's handoff is under way.
-    if (dice.chance(0.5)) await world.settles(8_000);
+    if (dice.chance(0.55)) await world.settles(8_000);
     await clock.sleep(dice.between(0, dice.pick([200, 2_000])));
     if (dice.chance(0.3)) await backUp(world);
     if (dice.chance(0.5)) world.note(`start ${world.clients.addStaleRouter()}`);
   }
+  await world.settles(3_000);
 }
 
-async function causeFaults(world: World, names: string[], run: { isOver: boolean }) {
+async function causeFaults(world: World, names: readonly string[], run: { isOver: boolean }) {
   const { dice } = world.sim;
   for (let left = FAULT_ROUNDS_MAX; left > 0 && names.length > 0 && !run.isOver; left--) {
     for (const site of world.sites) site.diskMs = 20;
@@ -153,12 +108,12 @@ async function causeFaults(world: World, names: string[], run: { isOver: boolean
     }
     const callee = await atSomeStep(world);
     const victim = dice.chance(0.7) ? callee : dice.pick(world.sites);
-    const strikes = [[name, victim] as const];
-    const isDouble = second in FAULTS && (second !== name || name !== "control") && dice.chance(0.35);
-    if (isDouble) strikes.push([second, dice.pick(world.sites.filter((site) => site !== victim))]);
+    const strikes = [FAULTS[name]!(world, victim, dice.pick(FAULTS_LAST_MS))];
+    if (second in FAULTS && dice.chance(0.35)) {
+      const other = dice.pick(world.sites.filter((site) => site !== victim));
+      strikes.push(FAULTS[second]!(world, other, dice.pick(FAULTS_LAST_MS)));
+    }
     world.clients.burst();
-    await Promise.all(
-      strikes.map(([name, site]) => FAULTS[name]!(world, site, dice.pick([5, 200, 1_500, 1_500, 12_000]))),
-    );
+    await Promise.all(strikes);
   }
 }

@@ -5,7 +5,7 @@ import { simulateHandoffs } from "./handoff-simulation.ts";
 import soakPlacement from "./placement.ts";
 
 const USAGE = `Usage: npm run soak -- [storm|handoff|placement] [--seeds 1-2000,2417] [--brief]
-For handoff: [--actions NAME,…|none] [--faults NAME,…|none] [--log]`;
+For handoff: [--actions NAME,…|none] [--faults NAME,…|none] [--settings 3/majority/majority,…] [--log]`;
 
 const { values, positionals } = parseArgs({
   options: {
@@ -14,6 +14,7 @@ const { values, positionals } = parseArgs({
     brief: { type: "boolean" },
     actions: { type: "string" },
     faults: { type: "string" },
+    settings: { type: "string" },
     /** Prints the runs that pass too. */
     log: { type: "boolean" },
   },
@@ -56,10 +57,8 @@ async function eachSeed(name: string, run: (seed: number) => Promise<unknown>): 
 }
 
 async function handoff(seed: number) {
-  const log = await simulateHandoffs(seed, {
-    actions: namesIn(values.actions),
-    faults: namesIn(values.faults),
-  });
+  const [actions, faults, settings] = [values.actions, values.faults, values.settings].map(namesIn);
+  const log = await simulateHandoffs(seed, { actions, faults, settings });
   if (values.log) console.log(`Seed ${seed}:\n  ${log.join("\n  ")}`);
 }
 

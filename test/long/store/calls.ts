@@ -18,8 +18,6 @@ export const RESHAPES = [
 export const maybeForced = ({ sim }: World, path: string) =>
   sim.dice.chance(0.6) ? `${path}?force=true` : path;
 
-const someMember = ({ sim }: World, { ids }: Ring) => `${RING_PATH}/shards/${sim.dice.pick(ids)}`;
-
 export const apply = (world: World, spec: object, changes: object, path = maybeForced(world, RING_PATH)) =>
   world.call("PUT", path, { ...spec, ...changes }, JSON.stringify(changes));
 
@@ -56,23 +54,30 @@ function setUrl(world: World, id: string, url: string) {
 export const GENTLE_CALLS: Record<string, Action> = {
   async add(world, ring) {
     const { id, url } = await outsider(world, ring);
-    const weight = world.sim.dice.pick([0.1, 0.3, 0.7]);
+    const weight = world.sim.dice.pick([0.1, 0.3, 0.4]);
     await world.call("PUT", maybeForced(world, `${RING_PATH}/shards/${id}`), { url, weight });
   },
 
-  remove: (world, ring) => world.call("DELETE", maybeForced(world, someMember(world, ring))),
+  /** Mostly a light shard, since a heavy one takes many more batches and shows little else. */
+  remove(world, { spec: { shards } }) {
+    const light = shards.filter(({ weight }) => weight < 0.5);
+    const { id } = world.sim.dice.pick([...shards, ...light, ...light, ...light, ...light]);
+    return world.call("DELETE", maybeForced(world, `${RING_PATH}/shards/${id}`));
+  },
 
-  weight: (world, ring) =>
-    world.call("PATCH", maybeForced(world, someMember(world, ring)), {
-      weight: world.sim.dice.pick([0, 0.7, 0.8, 1, 1.3]),
-    }),
+  weight(world, { spec }) {
+    const { id, weight } = world.sim.dice.pick(spec.shards);
+    const next = world.sim.dice.pick([0, weight * 0.75, weight * 0.75, weight + 0.25, weight + 0.25]);
+    return world.call("PATCH", maybeForced(world, `${RING_PATH}/shards/${id}`), { weight: next });
+  },
 
-  demote: (world, ring) => world.call("POST", maybeForced(world, `${someMember(world, ring)}/demote`)),
+  demote: (world, { ids }) =>
+    world.call("POST", maybeForced(world, `${RING_PATH}/shards/${world.sim.dice.pick(ids)}/demote`)),
 
   /** Several shards out and one in, by one spec. */
   async replace(world, ring) {
-    const kept = ring.spec.shards.filter(() => world.sim.dice.chance(0.6));
-    await apply(world, ring.spec, { shards: [...kept, await outsider(world, ring)] });
+    const kept = ring.spec.shards.filter(() => world.sim.dice.chance(0.7));
+    await apply(world, ring.spec, { shards: [...kept, { ...(await outsider(world, ring)), weight: 0.4 }] });
   },
 
   async settings(world, { spec }) {

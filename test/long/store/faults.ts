@@ -41,6 +41,15 @@ export const FAULTS: Record<string, Fault> = {
     await world.sim.control.outage(lastsMs);
   },
 
+  /** Between two of its outputs, which a timer could never hit. */
+  async controlCrash(world) {
+    const { control, dice } = world.sim;
+    const steps = dice.between(1, 30);
+    control.crashAtStep = control.steps + steps;
+    await last(world, `the control plane is set to crash in ${steps} steps`, 500);
+    control.crashAtStep = Infinity;
+  },
+
   async partition(world, { host }, lastsMs) {
     const { dice, network } = world.sim;
     const routers = world.clients.routers.map(({ location }) => location);

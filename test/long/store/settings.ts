@@ -8,21 +8,19 @@ export interface Settings {
   readonly shardsReplicate: boolean;
 }
 
-export const SINGLE: Settings = { replicas: 1, writes: "primary", reads: "primary", shardsReplicate: false };
-
-export const SETTINGS: readonly Settings[] = [
-  SINGLE,
-  ...[2, 3].flatMap((replicas) =>
-    ["primary", "majority", "all"].flatMap((writes) =>
-      ["primary", "any", "majority"].map((reads) => ({
-        replicas,
-        writes,
-        reads,
-        shardsReplicate: writes === "primary",
-      })),
-    ),
+const REPLICATED = [2, 3].flatMap((replicas) =>
+  ["primary", "majority", "all"].flatMap((writes) =>
+    ["primary", "any", "majority"].map((reads) => ({ replicas, writes, reads })),
   ),
-];
+);
+
+/** By REPLICAS/WRITES/READS. */
+export const SETTINGS: Record<string, Settings> = Object.fromEntries(
+  [{ replicas: 1, writes: "primary", reads: "primary" }, ...REPLICATED].map(({ replicas, writes, reads }) => [
+    `${replicas}/${writes}/${reads}`,
+    { replicas, writes, reads, shardsReplicate: replicas > 1 && writes === "primary" },
+  ]),
+);
 
 export function guaranteeOf({ writes, reads }: Settings, isManual = false): Guarantee {
   if (writes === "primary") return reads === "primary" ? "linearizable" : "eventual";

@@ -1,6 +1,7 @@
 // What the operator, the faults and the checks of one run share.
 import type { Sim } from "../../support/sim/index.ts";
-import { RING_PATH, STORE } from "../../support/store/admin.ts";
+import type { Bookmark } from "../../support/sim/storage.ts";
+import { RING_PATH } from "../../support/store/admin.ts";
 import { History } from "../../support/store/history.ts";
 import { Clients, KEYS } from "./clients.ts";
 import { Failure } from "./failure.ts";
@@ -9,7 +10,15 @@ import { type Site, startSite } from "./site.ts";
 
 /** Longer than a shard holds a request for a handoff. */
 export const TIMEOUT_MS = 6_000;
-export const BASE_SPEC = { ...STORE, routes: ["*/kv/*"], timeoutMs: TIMEOUT_MS };
+
+interface Backup {
+  readonly name: string;
+  readonly document: unknown;
+  /** The control plane's storage at that moment. */
+  readonly bookmark: Bookmark;
+  /** How many writes KV had taken. */
+  readonly kvWrites: number;
+}
 
 export type Ring = NonNullable<Awaited<ReturnType<World["look"]>>>;
 
@@ -24,8 +33,7 @@ export class World {
   /** The settings that this run may draw, and those that it has asked for. */
   choices: readonly Settings[] = [];
   readonly settingsTried: Settings[] = [];
-  /** The spec that the ring had when it was last seen. */
-  lastSpec: object = {};
+  readonly backups: Backup[] = [];
   /** Whether some key has been seen to change holders. */
   hasMoved = false;
   /** A wrong disk is noticed only by what others remember, so the two kinds of loss are kept apart. */
@@ -122,7 +130,6 @@ export class World {
     const holders = placements.map(({ shards }) => shards.toSorted()).join(" ");
     this.#firstHolders ??= holders;
     this.hasMoved ||= holders !== this.#firstHolders;
-    this.lastSpec = spec;
     const specs = staged ? [spec, staged.spec] : [spec];
     const isAuto = specs.every(({ handoff }) => handoff === "auto");
     return { spec, specs, version, pinCount, ids, placements, status, isAuto };

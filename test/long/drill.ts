@@ -1,12 +1,15 @@
 // `npm run drill [-- PART…]`: handoffs between real shard processes, under traffic, behind stale routers.
-import { drillQuorums, drillSlowHolder } from "./drill/replicas.ts";
+import { drillOperator } from "./drill/operator.ts";
+import { drillLostDisk, drillQuorums, drillSlowHolder } from "./drill/replicas.ts";
 import { type Figure, say } from "./drill/report.ts";
 import { drillResharding, drillUnchecked } from "./drill/resharding.ts";
 
 const PARTS = new Map([
   ["resharding", drillResharding],
   ["unchecked", drillUnchecked],
+  ["operator", drillOperator],
   ["quorums", drillQuorums],
+  ["lost-disk", drillLostDisk],
   ["slow-holder", drillSlowHolder],
 ]);
 

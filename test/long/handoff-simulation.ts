@@ -1,13 +1,13 @@
 // A store under traffic, an operator who makes any call that gives nothing up, and faults. The parts are in store/.
 import { type Sim, simulate } from "../support/sim/index.ts";
-import { RING_PATH, SECRET, STORE } from "../support/store/admin.ts";
+import { isIdle, RING_PATH, SECRET, STORE } from "../support/store/admin.ts";
 import { DISK_FAULTS } from "./store/disks.ts";
 import { ACTIONS, drawRun, type Narrowing } from "./store/draw.ts";
 import { checkHistory, finish } from "./store/ending.ts";
 import { Failure } from "./store/failure.ts";
 import { atSomeStep, FAULTS } from "./store/faults.ts";
 import { backUp } from "./store/recovery.ts";
-import { isIdle, TIMEOUT_MS, World } from "./store/world.ts";
+import { TIMEOUT_MS, World } from "./store/world.ts";
 
 const ACTIONS_MIN = 4;
 const ACTIONS_MAX = 9;

@@ -1,5 +1,5 @@
 // The control plane, three routers and the shards, as separate processes.
-import { mkdtemp, rm } from "node:fs/promises";
+import { cp, mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,9 +9,9 @@ import { ROUTER_CONFIG, workerOptions } from "../../../cli/dev/workers.ts";
 import { SNAPSHOT_KEY } from "../../../protocol/names.ts";
 import { startShard } from "../../support/shards.ts";
 import { startStack, until } from "../../support/stack.ts";
-import { RING_PATH, SECRET, STORE } from "../../support/store/admin.ts";
+import { isIdle, RING_PATH, SECRET, STORE } from "../../support/store/admin.ts";
 import type { Send } from "../../support/store/history.ts";
-import { type ShardProcess, startShardProcess, type Watcher } from "./shard-process.ts";
+import { createShardProcess, type Hooks, type ShardProcess } from "./shard-process.ts";
 
 /** How late each router sees KV. */
 const LAGS_MS = [0, 5_000, 120_000];
@@ -46,11 +46,16 @@ async function startCluster(
     return control.admin(method, RING_PATH + path, body);
   };
 
-  const hooks = { watch: undefined as Watcher | undefined };
+  const hooks: Hooks = {};
   const shards: Record<string, ShardProcess> = {};
+  const createHost = async (id: string, name: string) => {
+    const host = await createShardProcess(id, join(dir, name), hooks, main);
+    stops.push(host.stop);
+    return host;
+  };
   for (const id of members + spares) {
-    shards[id] = await startShardProcess(id, dir, async (...event) => hooks.watch?.(...event), main);
-    stops.push(shards[id].stop);
+    shards[id] = await createHost(id, id);
+    await shards[id].start();
   }
   await admin("PUT", "", { ...STORE, shards: [...members].map((id) => shards[id]!.spec), ...rules });
 
@@ -83,6 +88,7 @@ async function startCluster(
     /** Freshest first. */
     routers,
     hooks,
+    admin,
     status,
     client: () => control.client,
     /** Resolves once the change is accepted. */
@@ -91,10 +97,23 @@ async function startCluster(
       if (answer.status >= 300) throw new Error(`${method} ${path}: ${JSON.stringify(answer.body)}`);
       return answer.body;
     },
+    /** Starts a second host on a copy of the shard's disk. The first stops only for the copy. */
+    async addHost(id: string) {
+      const host = await createHost(id, `${id}-copy`);
+      await shards[id]!.kill();
+      await cp(shards[id]!.data, host.data, { recursive: true });
+      await Promise.all([shards[id]!.start(), host.start()]);
+      return host;
+    },
     async settled() {
-      const hasEnded = () => sleep(100).then(async () => (await status())?.handoff === null);
+      const hasEnded = async () => {
+        await sleep(100);
+        const now = await status();
+        return now && isIdle(now);
+      };
       await until("the handoff has ended", hasEnded, 120_000).catch(async (error) => {
-        throw new Error(`${error.message}: ${JSON.stringify((await status())?.handoff)}`);
+        const { handoff, addressMoves, kitErrors } = (await status()) ?? {};
+        throw new Error(`${error.message}: ${JSON.stringify({ handoff, addressMoves, kitErrors })}`);
       });
     },
     /** Resolves once it is dead. It comes back by itself. */

@@ -1,11 +1,12 @@
-// Three replicas: quorums with a shard dead, repair, and reads past a slow holder.
+// Three replicas: quorums with a shard dead or its disk lost, repair, and reads past a slow holder.
+import { rm } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "../../support/stack.ts";
 import { QUORUMS, RING, verifyAll } from "../../support/store/admin.ts";
 import type { Send } from "../../support/store/history.ts";
 import { withCluster } from "./cluster.ts";
 import { atMost, faultFigures, none, say } from "./report.ts";
-import { KEYS, underTraffic } from "./traffic.ts";
+import { KEYS, readBack, underTraffic } from "./traffic.ts";
 
 const SLOW_MS = 200;
 const READS = 600;
@@ -14,7 +15,7 @@ const READERS = 3;
 export function drillQuorums() {
   return withCluster({ members: "abcd", spares: "e", rules: QUORUMS }, async (cluster) => {
     const { shards, change } = cluster;
-    const history = await underTraffic(cluster.routers, async () => {
+    const history = await underTraffic(cluster, async () => {
       for (const id of "abcd") {
         say(`quorums with ${id} dead`);
         await shards[id]!.kill();
@@ -39,12 +40,39 @@ export function drillQuorums() {
     });
     if (history.errors.length > 0) say(`first error: ${history.errors[0]}`);
     const mended = await verifyAll(cluster.client(), true);
+    await readBack(cluster, history);
     const { found, unreachable } = await verifyAll(cluster.client());
     say(`${history.requests} requests; repair mended ${mended.found} records`);
     return [
       ...faultFigures(history, ", with 3 replicas"),
       none("Client errors with any one shard dead", history.errors.length),
       none("Copies that differ after repair", found + unreachable.length),
+    ];
+  });
+}
+
+export function drillLostDisk() {
+  return withCluster({ members: "abc", rules: QUORUMS }, async (cluster) => {
+    const { a, b, c } = cluster.shards;
+    const history = await underTraffic(cluster, async () => {
+      // What is written while c is dead has no copy but on a and b, so an a that answered from nothing would hide it.
+      await c!.kill();
+      await sleep(3_000);
+      await c!.start();
+      say("a loses its disk");
+      await a!.kill();
+      await rm(a!.data, { recursive: true });
+      await a!.start();
+      await sleep(3_000);
+    });
+    await verifyAll(cluster.client(), true);
+    const { found, unreachable } = await verifyAll(cluster.client());
+    say("read with b dead, which needs the new disk of a");
+    await b!.kill();
+    await readBack(cluster, history);
+    return [
+      ...faultFigures(history, ", with a lost disk"),
+      none("Copies that differ after a lost disk is refilled", found + unreachable.length),
     ];
   });
 }

@@ -11,6 +11,7 @@ const FAULTS: Record<Fault, string> = {
   "lost write": "Acknowledged writes lost",
   "stale read": "Stale reads",
   "deleted key returned": "Deleted keys that returned",
+  "not linearizable": "Reads that fit no order of the writes",
   "value from nowhere": "Values that nobody wrote",
 };
 
@@ -28,7 +29,7 @@ export function none(name: string, value: number): Figure {
 
 export function faultFigures(history: History, suffix = "") {
   const faults = history.faults();
-  if (faults.length > 0) say(`first fault: ${JSON.stringify(faults[0])}`);
+  if (faults[0]) say([`first fault: ${faults[0].fault}`, ...history.leadingTo(faults[0])].join("\n        "));
   return Object.entries(FAULTS).map(([kind, name]) =>
     none(name + suffix, faults.filter(({ fault }) => fault === kind).length),
   );

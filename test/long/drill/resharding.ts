@@ -21,7 +21,7 @@ export function drillResharding() {
   return withCluster({ members: "abc", spares: "d" }, async (cluster) => {
     const calm = { errors: 0, pauseMs: 0, hops: 0 };
     let writers = 0;
-    const history = await underTraffic(cluster.routers, async (history) => {
+    const history = await underTraffic(cluster, async (history) => {
       for (const [name, change] of Object.entries(calmChanges(cluster))) {
         say(name);
         await change();
@@ -51,7 +51,7 @@ export function drillResharding() {
 export function drillUnchecked() {
   const main = new URL("unchecked-shard.ts", import.meta.url);
   return withCluster({ members: "abc", spares: "d", main }, async (cluster) => {
-    const history = await underTraffic(cluster.routers, async () => {
+    const history = await underTraffic(cluster, async () => {
       await calmChanges(cluster).grow();
       await cluster.settled();
       await sleep(3_000);
@@ -93,7 +93,8 @@ async function killInEveryPhase(cluster: Cluster) {
       (["before", "after"] as const).map((moment) => ({ phase, calls, victim, moment })),
     ),
   );
-  for (let isGrowing = true; kills.length > 0; isGrowing = !isGrowing) {
+  for (let isGrowing = true, misses = 0; kills.length > 0; isGrowing = !isGrowing) {
+    if (misses++ === 3) throw new Error(`no handoff reached this step: ${JSON.stringify(kills[0])}`);
     let recovery: Promise<void> | undefined;
     hooks.watch = async (id: string, call: string, moment: Moment) => {
       const kill = kills[0];
@@ -106,6 +107,7 @@ async function killInEveryPhase(cluster: Cluster) {
       if (isAtTarget !== (strikesTarget && !strikesOther) || call !== kill.calls[Number(isAtTarget)]) return;
       say(`kill the ${kill.victim} ${moment} a call in "${kill.phase}"`);
       kills.shift();
+      misses = 0;
       const shard = kill.victim === "control plane" ? undefined : shards[strikesOther ? "d" : id]!;
       const death = shard ? shard.kill() : cluster.killControl();
       recovery = death.then(async () => {
@@ -118,6 +120,8 @@ async function killInEveryPhase(cluster: Cluster) {
     };
     await cluster.change("PATCH", "/shards/d", { weight: isGrowing ? 2.5 : 0.5 });
     await cluster.settled();
+    // Old copies may be deleted after the handoff, and verify waits for that. A kill can cut it short.
+    if (kills[0]?.phase === "clean up") await verifyAll(cluster.client()).catch(() => {});
     hooks.watch = undefined;
     await recovery;
   }

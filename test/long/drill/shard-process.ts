@@ -1,19 +1,25 @@
 // An example shard in a workerd process of its own, behind a proxy that lets the drill watch and interrupt it.
 import { request as httpRequest, type IncomingMessage } from "node:http";
-import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type RunningShard, runShard } from "../../../examples/kv-shard/run.ts";
 import { shardToken } from "../../../ring/digest.ts";
 import { startShard } from "../../support/shards.ts";
 import { RING, SECRET } from "../../support/store/admin.ts";
+import { WRITE_HEADER } from "../../support/store/history.ts";
 
-export type ShardProcess = Awaited<ReturnType<typeof startShardProcess>>;
+export type ShardProcess = Awaited<ReturnType<typeof createShardProcess>>;
 export type Moment = "before" | "after";
-/** The call goes on, or its answer goes back, once this has returned. */
-export type Watcher = (shard: string, call: string, moment: Moment) => Promise<void>;
 
-export async function startShardProcess(id: string, dir: string, watch: Watcher, main?: URL) {
+export interface Hooks {
+  /** The call goes on, or its answer goes back, once this has returned. */
+  watch?: (shard: string, call: string, moment: Moment) => Promise<void>;
+  /** A client's delete is about to reach a running shard. */
+  onDelete?: (writeId: string) => void;
+}
+
+/** `data` is the directory that stands for its disk. It runs once `start` has been called. */
+export async function createShardProcess(id: string, data: string, hooks: Hooks, main?: URL) {
   const token = await shardToken(SECRET, RING, id);
   let running: RunningShard | undefined;
 
@@ -22,17 +28,18 @@ export async function startShardProcess(id: string, dir: string, watch: Watcher,
     const { method, headers, url } = request;
     try {
       const body = await buffer(request);
-      if (call) await watch(id, call, "before");
+      if (call) await hooks.watch?.(id, call, "before");
       else if (shard.delayMs > 0) await sleep(shard.delayMs);
       const callee = running;
       if (!callee) throw new Error("it is dead");
+      if (method === "DELETE" && headers[WRITE_HEADER]) hooks.onDelete?.(`${headers[WRITE_HEADER]}`);
       const answer = await new Promise<IncomingMessage>((resolve, reject) => {
         httpRequest(callee.url + url, { method, headers, agent: false }, resolve)
           .on("error", reject)
           .end(body);
       });
       const answerBody = await buffer(answer);
-      if (call) await watch(id, call, "after");
+      if (call) await hooks.watch?.(id, call, "after");
       if (callee !== running) throw new Error("it has died");
       const { connection: _, ...answerHeaders } = answer.headers;
       response.writeHead(answer.statusCode!, answerHeaders).end(answerBody);
@@ -44,12 +51,13 @@ export async function startShardProcess(id: string, dir: string, watch: Watcher,
   const shard = {
     id,
     token,
+    data,
     spec: proxy.spec,
     /** Every request that has reached it, by method and path. */
     requests: proxy.requests,
     delayMs: 0,
     async start() {
-      running = await runShard({ ring: RING, id, token, port: 0, data: join(dir, id), main });
+      running = await runShard({ ring: RING, id, token, port: 0, data, main });
     },
     /** Miniflare ends workerd with SIGKILL. */
     async kill() {
@@ -59,6 +67,5 @@ export async function startShardProcess(id: string, dir: string, watch: Watcher,
     },
     stop: () => Promise.all([shard.kill(), proxy.stop()]),
   };
-  await shard.start();
   return shard;
 }

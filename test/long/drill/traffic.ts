@@ -1,16 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "../../support/stack.ts";
-import { History, type Send } from "../../support/store/history.ts";
+import { History } from "../../support/store/history.ts";
+import type { Cluster } from "./cluster.ts";
 
 export const KEYS = Array.from({ length: 400 }, (_, i) => `k${i}`);
+/** Requests for these overlap, which is when linearizability asks more than a fresh read does. */
+const HOT_KEYS = KEYS.slice(0, 4);
 const CLIENTS = 6;
 const THINK_MS = 10;
 
 const pick = <T>(items: readonly T[]) => items[Math.floor(Math.random() * items.length)]!;
 
 /** Stores every key, has clients read, write and delete while `work` runs, and reads every key back. */
-export async function underTraffic(routers: Send[], work: (history: History) => Promise<void>) {
-  const history = new History(() => performance.now());
+export async function underTraffic(cluster: Cluster, work: (history: History) => Promise<void>) {
+  const { routers, hooks } = cluster;
+  const history = new History(() => performance.now(), { isWitnessed: true });
+  hooks.onDelete = (id) => history.witness(id);
   for (const router of routers) await history.read(router, KEYS[0]!);
   for (const key of KEYS) await history.write(pick(routers), key, key);
   history.longestWriteMs = 0;
@@ -18,10 +23,11 @@ export async function underTraffic(routers: Send[], work: (history: History) => 
   let isOver = false;
   const clients = Array.from({ length: CLIENTS }, async (_, client) => {
     for (let n = 0; !isOver; n++) {
-      const [router, key, roll] = [pick(routers), pick(KEYS), Math.random()];
+      const [router, key, roll] = [pick(routers), pick(pick([KEYS, KEYS, HOT_KEYS])), Math.random()];
+      const via = `router ${routers.indexOf(router)}`;
       await (roll < 0.5
-        ? history.read(router, key)
-        : history.write(router, key, roll < 0.6 ? null : `${client}.${n}`));
+        ? history.read(router, key, false, via)
+        : history.write(router, key, roll < 0.6 ? null : `${client}.${n}`, via));
       await sleep(THINK_MS);
     }
   });
@@ -31,6 +37,10 @@ export async function underTraffic(routers: Send[], work: (history: History) => 
     isOver = true;
     await Promise.all(clients);
   }
-  for (const key of KEYS) await until(`${key} can be read`, () => history.read(routers[0]!, key, true));
+  await readBack(cluster, history);
   return history;
+}
+
+export async function readBack({ routers }: Cluster, history: History) {
+  for (const key of KEYS) await until(`${key} can be read`, () => history.read(routers[0]!, key, true));
 }

@@ -1,11 +1,11 @@
 // A manual ring, and the move that docs/api.md describes: copy, pause, fence, copy, commit.
 import type { StoredRecord } from "../../../origin/index.ts";
-import { RING_PATH } from "../../support/store/admin.ts";
+import { isIdle, RING_PATH } from "../../support/store/admin.ts";
 import { type Action, apply } from "./calls.ts";
 import { KEYS } from "./clients.ts";
 import { SLOW_DISK_MS } from "./faults.ts";
 import type { Site } from "./site.ts";
-import { isIdle, type Ring, type World } from "./world.ts";
+import type { Ring, World } from "./world.ts";
 
 interface Move {
   readonly key: string;

@@ -1,11 +1,12 @@
 // A shard starts on the wrong disk. The right one is gone for good only where the ring has promised to survive that.
 import { MemoryStorage } from "../../../origin/index.ts";
+import { isIdle } from "../../support/store/admin.ts";
 import { imageOf } from "../../support/store/shard.ts";
 import { newestOn } from "./by-hand.ts";
 import { atSomeStep } from "./faults.ts";
 import { survivesLostDisk } from "./settings.ts";
 import type { Site } from "./site.ts";
-import { isIdle, type Ring, TIMEOUT_MS, type World } from "./world.ts";
+import { type Ring, TIMEOUT_MS, type World } from "./world.ts";
 
 /** The control plane greets every shard each 10 s, so by then it has an opinion of the disk. */
 const NOTICED_MS = 13_000;

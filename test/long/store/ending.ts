@@ -1,11 +1,11 @@
 // Once the faults have healed: follow the advice in `status`, and check that everything is there.
 import { HEALTHY_NETWORK } from "../../support/sim/network.ts";
-import { RING_PATH } from "../../support/store/admin.ts";
+import { isIdle, RING_PATH } from "../../support/store/admin.ts";
 import { abortAll, newestOn } from "./by-hand.ts";
 import { apply, verify } from "./calls.ts";
 import { KEYS } from "./clients.ts";
 import { Failure } from "./failure.ts";
-import { isIdle, type World } from "./world.ts";
+import type { World } from "./world.ts";
 
 /** Twice the longest that a failed batch is put off. */
 const PATIENCE_MS = 60_000;

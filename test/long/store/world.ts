@@ -1,7 +1,7 @@
 // What the operator, the faults and the checks of one run share.
 import type { Sim } from "../../support/sim/index.ts";
 import type { Bookmark } from "../../support/sim/storage.ts";
-import { RING_PATH } from "../../support/store/admin.ts";
+import { isIdle, RING_PATH } from "../../support/store/admin.ts";
 import { History } from "../../support/store/history.ts";
 import { Clients, KEYS } from "./clients.ts";
 import { Failure } from "./failure.ts";
@@ -156,6 +156,3 @@ export class World {
     return false;
   }
 }
-
-export const isIdle = ({ handoff, pinMoves, addressMoves = [] }) =>
-  handoff === null && pinMoves.length + addressMoves.length === 0;

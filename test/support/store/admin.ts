@@ -6,6 +6,10 @@ export const RING_PATH = `/v1/rings/${RING}`;
 export const STORE = { mode: "store", handoff: "auto", key: ["{segment:2}"] } as const;
 export const QUORUMS = { replicas: 3, writes: "majority", reads: "majority" } as const;
 
+/** Whether a ring's status shows no pending change of any kind. */
+export const isIdle = ({ handoff, pinMoves, addressMoves = [] }) =>
+  handoff === null && pinMoves.length + addressMoves.length === 0;
+
 type Step = Answer<"POST /v1/rings/{ring}/verify">;
 
 /** Every step of a verification, added up. */

@@ -1,6 +1,6 @@
 // A store ring of simulated shards.
 import { type Sim, simulate } from "../sim/index.ts";
-import { RING_PATH, SECRET, STORE } from "./admin.ts";
+import { isIdle, RING_PATH, SECRET, STORE } from "./admin.ts";
 import { type SimShard, startShard } from "./shard.ts";
 
 export type Fleet = ReturnType<typeof createFleet>;
@@ -12,8 +12,6 @@ function createFleet(sim: Sim) {
     return shards[id];
   };
   const status = async () => (await sim.admin("GET", `${RING_PATH}/status`)).body;
-  const isIdle = ({ handoff, pinMoves }: { handoff: unknown; pinMoves: unknown[] }) =>
-    handoff === null && pinMoves.length === 0;
   const settled = async () => {
     await sim.clock.until("the handoff has ended", async () => isIdle(await status()), 600_000, 100);
     await sim.control.published();

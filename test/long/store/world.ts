@@ -1,4 +1,5 @@
 // What the operator, the faults and the checks of one run share.
+import { RESET } from "../../support/sim/control.ts";
 import type { Sim } from "../../support/sim/index.ts";
 import type { Bookmark } from "../../support/sim/storage.ts";
 import { isIdle, RING_PATH } from "../../support/store/admin.ts";
@@ -92,8 +93,11 @@ export class World {
   /** Repeats a call until the control plane answers it. */
   async ask(method: string, path: string, body?: unknown, headers = {}) {
     const answer = await this.sim.clock.until("the control plane answers", async () => {
-      const answer = await this.sim.admin(method, path, body, headers);
-      return answer.status !== 503 && answer.body.code !== "request_in_progress" && answer;
+      // A crash can also cut an answer short.
+      const answer = await this.sim.admin(method, path, body, headers).catch((error) => {
+        if (error.message !== RESET) throw error;
+      });
+      return answer && answer.status !== 503 && answer.body.code !== "request_in_progress" && answer;
     });
     if (answer.status === 500)
       throw new Failure("internal error", `${method} ${path}: ${answer.body.detail}`);

@@ -42,5 +42,9 @@ export async function underTraffic(cluster: Cluster, work: (history: History) =>
 }
 
 export async function readBack({ routers }: Cluster, history: History) {
-  for (const key of KEYS) await until(`${key} can be read`, () => history.read(routers[0]!, key, true));
+  for (const key of KEYS) {
+    await until(`${key} can be read`, () => history.read(routers[0]!, key, true)).catch((error) => {
+      throw new Error(`${error.message}: ${history.errors.at(-1)}`);
+    });
+  }
 }

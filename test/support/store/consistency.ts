@@ -68,6 +68,7 @@ function unorderable(writes: readonly Write[], reads: readonly Read[]) {
     .sort((left, right) => left.at - right.at);
   const bits = new Map(operations.map((operation, index) => [operation, 1n << BigInt(index)]));
   const open = new Map<Operation, bigint>();
+  const failed = writes.reduce((all, write) => (write.end === Infinity ? all | bits.get(write)! : all), 0n);
   const misfits: Read[] = [];
   let orders: Order[] = [{ last: undefined, placed: 0n }];
 
@@ -77,12 +78,19 @@ function unorderable(writes: readonly Write[], reads: readonly Read[]) {
       open.set(operation, bit);
       continue;
     }
-    const fitting = extend(orders, open, bit);
+    const fitting = thriftiest(extend(orders, open, bit), failed);
     if (fitting.length > 0) orders = fitting.map(({ last, placed }) => ({ last, placed: placed & ~bit }));
     else misfits.push(operation as Read);
     open.delete(operation);
   }
   return misfits;
+}
+
+/** Of orders that are otherwise alike, one that has used up more failed writes can explain nothing more. */
+function thriftiest(orders: readonly Order[], failed: bigint) {
+  const isThriftier = (one: Order, other: Order) =>
+    one !== other && one.last === other.last && (one.placed | (other.placed & failed)) === other.placed;
+  return orders.filter((order) => !orders.some((other) => isThriftier(other, order)));
 }
 
 /** Every way to go on from `orders` until the operation with the bit `due` has been placed. */

@@ -138,6 +138,16 @@ test("the router's own 404 is an error, not an absent key", async () => {
   expect([history.errors.length, faults()]).toEqual([1, []]);
 });
 
+test("the search ends although any of 40 failed deletes could explain each 404", async () => {
+  const { acknowledged, failed, read, faults } = record();
+  for (let i = 0; i < 40; i++) await failed(null);
+  for (let i = 0; i < 40; i++) {
+    await acknowledged(`${i}`);
+    await Promise.all([read(null), acknowledged(null)]);
+  }
+  expect(faults()).toEqual([]);
+});
+
 test("the search agrees with trying every order, on 3,000 random histories", () => {
   const verdicts = { true: 0, false: 0, onlyBySearch: 0 };
   for (let seed = 0; seed < 3_000; seed++) {

@@ -5,10 +5,10 @@ import { comparePositions, type Storage, type StoredRecord } from "./storage.ts"
 /** The storage interface at its plainest, for tests. Nothing in it survives the process. */
 export class MemoryStorage implements Storage {
   readonly records: StoredRecord[] = [];
-  readonly #state = new Map<string, string>();
+  readonly state = new Map<string, string>();
 
   get(position: Position): StoredRecord | undefined {
-    const record = this.records[this.#indexOf(position)];
+    const record = this.records[indexOf(this.records, position)];
     return record && comparePositions(record, position) === 0 ? record : undefined;
   }
 
@@ -24,28 +24,28 @@ export class MemoryStorage implements Storage {
     for (const record of records) {
       const held = this.get(record);
       if (!held || held.stamp <= record.stamp)
-        this.records.splice(this.#indexOf(record), held ? 1 : 0, record);
+        this.records.splice(indexOf(this.records, record), held ? 1 : 0, record);
     }
   }
 
   remove(positions: readonly Position[]): void {
-    for (const position of positions) if (this.get(position)) this.records.splice(this.#indexOf(position), 1);
+    for (const position of positions) if (this.get(position)) this.records.splice(indexOf(this.records, position), 1);
   }
 
   loadState(only?: string): Map<string, string> {
-    if (only === undefined) return new Map(this.#state);
-    const value = this.#state.get(only);
+    if (only === undefined) return new Map(this.state);
+    const value = this.state.get(only);
     return new Map(value === undefined ? [] : [[only, value]]);
   }
 
   saveState(changes: ReadonlyMap<string, string | null>): void {
     for (const [name, value] of changes) {
-      if (value === null) this.#state.delete(name);
-      else this.#state.set(name, value);
+      if (value === null) this.state.delete(name);
+      else this.state.set(name, value);
     }
   }
+}
 
-  #indexOf(position: Position): number {
-    return firstNot(this.records, (record) => comparePositions(record, position) < 0);
-  }
+function indexOf(records: readonly StoredRecord[], position: Position): number {
+  return firstNot(records, (record) => comparePositions(record, position) < 0);
 }

@@ -2,7 +2,8 @@
 import example, { KvShard as Example } from "../../examples/kv-shard/worker.ts";
 import type { StoredRecord } from "../../origin/index.ts";
 import { decodePage, encodePage } from "../../origin/transfer/summary.ts";
-import { CALL_HEADER, HASH_MAX } from "../../protocol/handoff.ts";
+import { CALL_HEADER } from "../../protocol/call.ts";
+import { HASH_MAX } from "../../protocol/handoff.ts";
 import { hasher } from "../../ring/hash/index.ts";
 
 const PAGE_RECORDS = 1_000;

@@ -1,7 +1,8 @@
 // The kit by itself: who may call it, and what it makes of calls that come late.
 import { expect, test } from "vitest";
 import { MemoryStorage, OriginKit } from "../../origin/index.ts";
-import { type Batch, grantFor, HASH_MAX } from "../../protocol/handoff.ts";
+import { grantFor } from "../../protocol/call.ts";
+import { type Batch, HASH_MAX } from "../../protocol/handoff.ts";
 import { createPair } from "../support/store/pair.ts";
 
 const ROUTE = 'ring="r", version=1, hash=5, slot=0, shard="a", key="k", auto';
@@ -84,7 +85,7 @@ test("a batch is refused if it goes by other holders than the shard knows", asyn
 test("a vote stands against every call but its own decision", async () => {
   const { call } = await setUp();
   await call("a", "begin", { batch: batch(7), peers: [] });
-  expect(await call("a", "prepare", { batch: 7 })).toEqual({ voted: true });
+  expect(await call("a", "prepare", { batch: 7 })).toMatchObject({ voted: true });
   await call("a", "abort", { batch: 6 });
   await call("a", "abort", { batch: 8 });
   await expect(call("a", "begin", { batch: batch(9), peers: [] })).rejects.toThrow("awaits the decision");
@@ -94,6 +95,6 @@ test("a vote stands against every call but its own decision", async () => {
 
 test("a sweep never removes what the shard holds", async () => {
   const { call, storages } = await setUp();
-  await call("a", "sweep", { spans: EVERYTHING });
+  await call("a", "sweep", { batch: 7 });
   expect(storages.a.records).toEqual([RECORD]);
 });

@@ -29,12 +29,23 @@ function copies(seed: number) {
   return both;
 }
 
+function differences({ a, b }: ReturnType<typeof copies>) {
+  const [left, right] = [new Set(show(a)), new Set(show(b))];
+  const unmatched = [...left, ...right].filter((line) => !left.has(line) || !right.has(line));
+  return new Set(unmatched.map((line) => line.split(" ", 3).join())).size;
+}
+
 test.each(SEEDS)("a mirror ends with exactly the owner's records (seed %i)", async (seed) => {
   const records = copies(seed);
-  const { audit, storages } = await createPair(records, "primary");
-  const found = await audit("spread", false);
+  const { audit, call, storages } = await createPair(records, "primary");
+  expect(await audit("spread", false)).toBe(differences(records));
   expect(show(storages.b.records)).toEqual(show(records.b));
-  expect(await audit("spread", true)).toBe(found);
+  const roles = { from: ["a", "b"], to: ["b", "a"], sources: ["a"], receivers: ["b"], reseats: false };
+  const transfers = [{ spans: [{ start: 0, end: HASH_MAX }], ...roles }];
+  const batch = { id: 7, transfers, pins: [], unpins: false, merges: false, pauseMs: 3_000 };
+  for (const id of ["a", "b"] as const) await call(id, "begin", { batch, peers: [] });
+  while (!(await call("b", "copy", { batch: 7 })).done);
+  for (const id of ["a", "b"] as const) await call(id, "abort", { batch: 7 });
   expect(show(storages.b.records)).toEqual(show(records.a));
   expect(await audit("spread", false)).toBe(0);
 });

@@ -6,9 +6,10 @@ import { flag, type Operations, shardIds } from "./operation.ts";
 export const autoProgress = z.object({
   slotsDone: z.int(),
   slotsTotal: z.int(),
-  bytes: z.int().describe("Copied so far."),
+  records: z.int().describe("Copied so far."),
+  bytes: z.int(),
   timeLeftMs: z.number().nullable(),
-  error: z.string().optional().describe("Why the last batch was put off."),
+  error: z.string().optional().describe("What it waits for, or why its last batch failed, and what to do."),
 });
 
 export const shardError = z.object({ shard: z.string(), error: z.string() });
@@ -16,9 +17,10 @@ export const shardError = z.object({ shard: z.string(), error: z.string() });
 const position = z.object({ hash: z.int().min(0), key: z.string(), id: z.string() });
 
 const cursor = z.object({
-  stage: z.enum(["enrol", "recover", "strays", "gather", "spread"]),
+  stage: z.enum(["greet", "mend", "disks", "strays", "gather", "spread"]),
   shard: z.string(),
   at: z.object({ peer: z.string().optional(), after: position.optional() }).optional(),
+  hasNews: z.boolean().optional(),
 });
 
 export const verification = z.object({
@@ -28,14 +30,16 @@ export const verification = z.object({
     .array(
       z.object({
         shard: z.string(),
-        problem: z.enum(["misplaced", "missing", "extra", "differs"]),
+        problem: z.enum(["misplaced", "missing", "extra", "differs", "disk"]),
         key: z.string(),
         id: z.string(),
         peer: z.string().optional().describe("The holder that the shard was compared with."),
       }),
     )
     .describe("The first few."),
-  unreachable: z.array(shardError),
+  unreachable: z.array(shardError).describe("Shards that could not be checked, and what to do about each."),
+  unmended: z.array(shardError).describe("Faults that the repair has left for the operator to decide."),
+  isPartial: z.boolean().optional().describe("A handoff is under way, so only disks were looked at."),
   cursor: cursor.nullable().describe("Send it back for the next step. Null after the last."),
 });
 

@@ -15,7 +15,8 @@ const POLL_ALONE_MS = 3_000;
 const POLLED_AT_ONCE = 16;
 
 export type Chore =
-  | { readonly kind: "greet" | "halt" | "enrol" | "meet" | "sweep" }
+  | { readonly kind: "greet" }
+  | { readonly kind: "halt" | "enrol" | "meet" | "sweep" }
   | { readonly kind: "announce"; readonly decision: Decision }
   | { readonly kind: "mend"; readonly stage: Extract<Stage, { name: "mending" }> };
 

@@ -53,7 +53,8 @@ export async function verifyStep(
   let cursor: Cursor | undefined = from ?? { stage: "greet", shard: "" };
   if (!from) checkOrder(driver, order);
   for (let steps = 0; cursor && steps < STEPS_PER_REQUEST; steps++) {
-    const { stage, shard, at }: Cursor = cursor;
+    const here: Cursor = cursor;
+    const { stage, shard, at } = here;
     const hasNews: boolean = cursor.hasNews || result.found + result.unreachable.length > 0;
     const isPending = roster.ring.pending.length > 0;
     // A damaged disk may be what the handoff waits for, so that much is mended even then.
@@ -66,7 +67,7 @@ export async function verifyStep(
       cursor = { ...cursor, hasNews };
       break;
     }
-    const members = [...roster.state.members.values()]
+    const members: Member[] = [...roster.state.members.values()]
       .filter(
         (member) =>
           member.address.id >= shard && (member.leftAt === undefined || member.stage.name === "unsurveyed"),
@@ -77,7 +78,7 @@ export async function verifyStep(
       member &&
       (await visit(driver, member, stage, order, member.address.id === shard ? (at ?? {}) : {}, result));
     const nextStage: Stage | undefined = stages[stages.indexOf(stage) + 1];
-    const news = { hasNews: hasNews || result.found + result.unreachable.length > 0 };
+    const news: Pick<Cursor, "hasNews"> = { hasNews: hasNews || result.found + result.unreachable.length > 0 };
     if (member && next) cursor = { stage, shard: member.address.id, at: next, ...news };
     else if (following) cursor = { stage, shard: following.address.id, ...news };
     else cursor = nextStage && { stage: nextStage, shard: "", ...news };

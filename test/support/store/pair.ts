@@ -1,14 +1,7 @@
 // Two kits that hold every key between them, enrolled by hand, with the traffic between them counted.
 import { MemoryStorage, OriginKit, type StoredRecord } from "../../../origin/index.ts";
-import {
-  type AuditCursor,
-  type ControlCalls,
-  callShard,
-  grantFor,
-  HASH_MAX,
-  type Policy,
-  parseJson,
-} from "../../../protocol/handoff.ts";
+import { callShard, grantFor } from "../../../protocol/call.ts";
+import { type AnswerOf, type AuditCursor, type BodyOf, type ControlCall, HASH_MAX, type Policy } from "../../../protocol/handoff.ts";
 
 const TOKENS = { a: "a".repeat(64), b: "b".repeat(64) };
 type Id = keyof typeof TOKENS;
@@ -36,13 +29,12 @@ export async function createPair(records: Record<Id, StoredRecord[]>, writes: Po
     return response;
   }
 
-  async function call<Name extends keyof ControlCalls>(id: Id, name: Name, body: ControlCalls[Name][0]) {
-    const send = (path: string, init: RequestInit) =>
-      handle(id, new Request(`http://${id}.test${path}`, init));
+  const instances: Partial<Record<Id, string>> = {};
+  async function call<Name extends ControlCall>(id: Id, name: Name, body: BodyOf<Name>): Promise<AnswerOf<Name>> {
+    const send = (path: string, init: RequestInit) => handle(id, new Request(`http://${id}.test${path}`, init));
     const headers = { "ringway-token": TOKENS[id] };
-    return parseJson<ControlCalls[Name][1]>(
-      await callShard(send, { name, body, headers, timeoutMs: 60_000 }),
-    );
+    const answer = await callShard(send, { name, body, headers, instance: instances[id], timeoutMs: 60_000 });
+    return JSON.parse(new TextDecoder().decode(answer));
   }
 
   const kitFor = (id: Id) => new OriginKit({ shard: id, token: TOKENS[id], storage: storages[id], fetch });
@@ -54,12 +46,15 @@ export async function createPair(records: Record<Id, StoredRecord[]>, writes: Po
     for (const record of records[id]) storages[id].records.push(record);
     const peers = [{ id: other, url: `http://${other}.test`, grant: grantFor(TOKENS[other], id) }];
     const policy = { writes, reads: "primary", replicas: 2 } as const;
+    instances[id] = (await call(id, "hello", { claims: true })).instance;
     await call(id, "enrol", {
       directory: { sequence: 1, url: `http://${id}.test`, policy, peers, witnesses: [], ousted: [] },
+      ring: "r",
       hashing: "any",
       version: 1,
       groups: [{ holders: ["a", "b"], ranges: [0, HASH_MAX] }],
       pins: [],
+      isNewDisk: true,
       recovering: false,
     });
   }
@@ -68,7 +63,7 @@ export async function createPair(records: Record<Id, StoredRecord[]>, writes: Po
   async function audit(stage: "gather" | "spread", repair: boolean) {
     let found = 0;
     for (let cursor: AuditCursor | undefined = {}; cursor; ) {
-      const step: ControlCalls["audit"][1] = await call(stage === "gather" ? "a" : "b", "audit", {
+      const step: AnswerOf<"audit"> = await call(stage === "gather" ? "a" : "b", "audit", {
         stage,
         repair,
         cursor,
@@ -80,5 +75,5 @@ export async function createPair(records: Record<Id, StoredRecord[]>, writes: Po
     return found;
   }
 
-  return { storages, traffic, audit, call, handle, tokens: TOKENS };
+  return { storages, traffic, audit, call, handle, instances, tokens: TOKENS };
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { callShard } from "../../protocol/handoff.ts";
+import { callShard } from "../../protocol/call.ts";
 
 test.each([
   ["never answers", () => new Promise<Response>(() => {})],

@@ -43,7 +43,7 @@ export async function finish(world: World, isCalm: boolean) {
 
 async function look(world: World) {
   const ring = await world.look();
-  if (!ring) throw new Failure("ring is gone", "no call that would delete it was left standing");
+  if (!ring) throw new Failure("ring is gone", "no call deleted it");
   return ring;
 }
 
@@ -79,7 +79,8 @@ async function followAdvice(world: World) {
       }
     }
     if (/repair/i.test(advice)) await verify(world, true);
-    if (world.hasMistyped || (round > 0 && /abort/i.test(advice))) await abortAll(world, status);
+    const isHopeless = world.hasMistyped && status.addressMoves?.length > 0;
+    if (isHopeless || (round > 0 && /abort/i.test(advice))) await abortAll(world, status);
     await world.sim.clock.sleep(11_000);
     await world.settles(PATIENCE_MS);
   }

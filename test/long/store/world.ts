@@ -39,7 +39,7 @@ export class World {
   hasMoved = false;
   /** A wrong disk is noticed only by what others remember, so the two kinds of loss are kept apart. */
   loss: "disk" | "ring" | undefined;
-  /** The operator has asked for something that can never finish. */
+  /** The operator has asked to move a shard to another's URL, which can never finish. */
   hasMistyped = false;
   #hasBeenManual = false;
   readonly #byUrl = new Map<string, Site>();

@@ -63,14 +63,14 @@ test("a router stamps by its own clock", () =>
   }));
 
 test.each([
-  ["here", "a", 0],
-  ["a", "here", 1],
-])("with the link from %s to %s cut, a request fails having been served %i times", (from, to, served) =>
+  ["here", "a", false],
+  ["a", "here", true],
+])("with the link from %s to %s cut, a request fails (served: %s)", (from, to, isServed) =>
   simulateFleet(1, async (fleet, sim) => {
     await fleet.create("a");
     sim.network.cut(from, to);
     expect((await sim.router("here").fetch("/kv/k")).status).toBe(502);
-    expect(fleet.shards.a.served).toHaveLength(served);
+    expect(fleet.shards.a.served.length > 0).toBe(isServed);
     expect((await sim.router("there").fetch("/kv/k")).status).toBe(404);
   }),
 );

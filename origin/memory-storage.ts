@@ -29,7 +29,8 @@ export class MemoryStorage implements Storage {
   }
 
   remove(positions: readonly Position[]): void {
-    for (const position of positions) if (this.get(position)) this.records.splice(indexOf(this.records, position), 1);
+    for (const position of positions)
+      if (this.get(position)) this.records.splice(indexOf(this.records, position), 1);
   }
 
   loadState(only?: string): Map<string, string> {

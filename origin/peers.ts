@@ -8,6 +8,7 @@ import { conflict, messageOf } from "./refusal.ts";
 /** Stands in for `Ringway-Token` between shards. */
 export const PEER_HEADER = "ringway-peer";
 const TIMEOUT_MS = 20_000;
+const LOG_GAP_MS = 10_000;
 
 export class PeerFailure extends Error {}
 
@@ -15,6 +16,7 @@ export class PeerFailure extends Error {}
 export class Peers {
   readonly #options: KitOptions;
   readonly #known: ReadonlyMap<string, Peer>;
+  #loggedAt = -Infinity;
 
   constructor(options: KitOptions, known: ReadonlyMap<string, Peer>) {
     this.#options = options;
@@ -45,6 +47,15 @@ export class Peers {
     // A cache goes by the URL alone, and would give one key's answer for another's.
     const request = new Request(shardBase(peer.url) + path, { ...init, cache: "no-store" });
     return this.#options.fetch ? this.#options.fetch(request, peer.id) : fetch(request);
+  }
+
+  /** The cause may name the peer's address, so it goes to the log and not to the client. */
+  logFailure(peer: string, cause: unknown): void {
+    if (Math.abs(Date.now() - this.#loggedAt) < LOG_GAP_MS) return;
+    this.#loggedAt = Date.now();
+    console.warn(
+      `ringway: shard ${this.#options.shard} could not get through to ${peer}: ${messageOf(cause)}`,
+    );
   }
 
   async call(

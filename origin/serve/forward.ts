@@ -2,7 +2,7 @@ import { type Item, serializeList } from "structured-headers";
 import type { Tenure } from "../../protocol/handoff.ts";
 import { HOLDERS_HEADER, MOVED_HEADER, ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../../protocol/names.ts";
 import { PEER_HEADER } from "../peers.ts";
-import { messageOf, Refusal } from "../refusal.ts";
+import { Refusal } from "../refusal.ts";
 import type { Shard } from "../shard.ts";
 import { readBody } from "./body.ts";
 import { movedHeader, type Route, routeHeader } from "./route.ts";
@@ -69,8 +69,7 @@ export async function forward(
   const body = stream && !headers.has("content-length") ? await readBody(request) : stream;
   const init = { method, headers, body, redirect: "manual", duplex: "half" } as const;
   const response = await shard.peers.send(peer, pathOf(shard, request), init).catch((cause: unknown) => {
-    // The cause may name the peer's address, so it goes to the log and not to the client.
-    console.warn(`ringway: shard ${shard.id} could not forward to ${to}: ${messageOf(cause)}`);
+    shard.peers.logFailure(to, cause);
     const detail = "the key's holder did not answer; it may have done the work";
     return new Refusal(502, "holder_unreachable", detail).response();
   });

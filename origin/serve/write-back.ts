@@ -3,6 +3,7 @@
 import * as z from "zod/mini";
 import { parseMessage } from "../../protocol/call.ts";
 import { drop, majorityOf, Quorum } from "../../protocol/quorum.ts";
+import { PeerFailure } from "../peers.ts";
 import { Scope, spanOf } from "../scope.ts";
 import type { Shard } from "../shard.ts";
 import { reconcile } from "../transfer/reconcile.ts";
@@ -45,6 +46,10 @@ export async function take({ storage, peers }: Shard, visit: Visit, headers: Hea
     mode: "merge",
     ask: (name, body) => peers.call(from, name, body),
     found: (_, { id }) => visit.changed.add(id),
+  }).catch((cause: unknown) => {
+    if (!(cause instanceof PeerFailure)) throw cause;
+    peers.logFailure(from, cause);
+    throw noQuorum();
   });
   return new Response(null, { status: 204 });
 }

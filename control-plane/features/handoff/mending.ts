@@ -44,6 +44,17 @@ export function prospectOf(roster: Roster, id: string): Prospect {
   };
 }
 
+/** Call it with a new version of the ring. */
+export function beginMending(roster: Roster, member: Member, isAbandoned: boolean): void {
+  member.stage = { name: "mending", isAbandoned };
+  member.failure = undefined;
+  if (roster.ring.layout.spec.writes === "primary") return;
+  // The lost disk may have acknowledged a write that is still on its way to another holder. Once enrolled at
+  // the new version, that holder takes the write for stale, and gathers a quorum of its own for it.
+  for (const { shard } of prospectOf(roster, member.address.id).sources)
+    roster.member(shard).stage = { name: "behind" };
+}
+
 export function isRefilled({ refill }: Mending): boolean {
   return refill !== undefined && refill.done === refill.sources.length;
 }

@@ -89,6 +89,9 @@ function choresFor(roster: Roster, { batches, relocating }: Activity): (member: 
   const directoryOf = roster.directories();
   const members = [...state.members.values()];
   const isCertain = members.every(({ stage }) => stage.name !== "unsurveyed");
+  const isEnrolling = members.some(
+    ({ stage, silence, leftAt }) => stage.name === "behind" && !silence && !leftAt,
+  );
   const isUngreeted = (id: string): boolean => {
     const member = state.members.get(id);
     return member !== undefined && !member.contact && !member.silence;
@@ -114,7 +117,8 @@ function choresFor(roster: Roster, { batches, relocating }: Activity): (member: 
         return contact?.isHalted || member.hasOldKit ? undefined : { kind: "halt" };
       case "mending":
         if (isInBatch || !isCertain) return undefined;
-        return isRefilled(stage) ? { kind: "enrol" } : { kind: "mend", stage };
+        if (isRefilled(stage)) return { kind: "enrol" };
+        return isEnrolling ? undefined : { kind: "mend", stage };
       case "joining":
         return isInBatch || leftAt !== undefined ? undefined : { kind: "enrol" };
     }

@@ -8,6 +8,7 @@ import { sendOwnership } from "./chores.ts";
 import { AUTHOR, type Context } from "./context.ts";
 import { isHolder } from "./holdings.ts";
 import type { Callee } from "./line.ts";
+import { beginMending } from "./mending.ts";
 import { type Member, owedTo, type Stage } from "./state.ts";
 
 type Phase =
@@ -123,6 +124,7 @@ export class Relocation {
       Object.assign(member, { stage, isRetiring: undefined, setback: undefined });
       if (copy)
         Object.assign(member, { instance: copy.instance, progress: copy.progress, contact: copy.contact });
+      else if (stage.name === "mending" && !stage.refill) beginMending(roster, member, stage.isAbandoned);
       roster.save();
     });
     return { name: "moved" };

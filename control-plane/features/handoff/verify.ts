@@ -8,7 +8,7 @@ import { messageOf, Problem } from "../../core/problem.ts";
 import type { Context } from "./context.ts";
 import type { Driver } from "./driver.ts";
 import { greet } from "./greeting.ts";
-import { prospectOf } from "./mending.ts";
+import { beginMending, prospectOf } from "./mending.ts";
 import { oldCopiesAreSpare } from "./next-action.ts";
 import { Superseded } from "./roster.ts";
 import type { Member } from "./state.ts";
@@ -78,14 +78,20 @@ export async function verifyStep(
       member &&
       (await visit(driver, member, stage, order, member.address.id === shard ? (at ?? {}) : {}, result));
     const nextStage: Stage | undefined = stages[stages.indexOf(stage) + 1];
-    const news: Pick<Cursor, "hasNews"> = { hasNews: hasNews || result.found + result.unreachable.length > 0 };
+    const news: Pick<Cursor, "hasNews"> = {
+      hasNews: hasNews || result.found + result.unreachable.length > 0,
+    };
     if (member && next) cursor = { stage, shard: member.address.id, at: next, ...news };
     else if (following) cursor = { stage, shard: following.address.id, ...news };
     else cursor = nextStage && { stage: nextStage, shard: "", ...news };
     // Settling them takes many calls.
     if (order.repair && stage === "strays" && result.found + result.unmended.length > 0) break;
   }
-  return { ...result, cursor: cursor ?? null };
+  // Each stage meets the same trouble.
+  const unreachable = result.unreachable.filter(
+    ({ shard }, i, all) => all.findIndex((one) => one.shard === shard) === i,
+  );
+  return { ...result, unreachable, cursor: cursor ?? null };
 }
 
 function checkOrder({ context: { roster } }: Driver, { repair, abandon, rehome }: Order): void {
@@ -135,30 +141,29 @@ function startMending(
   const shard = member.address.id;
   const isAbandoned = abandon.includes(shard);
   if (member.stage.name === "unsurveyed" && isAbandoned && member.silence) {
-    noteLoss(
-      context,
-      by,
-      shard,
-      "it does not answer, and may have taken over keys that the control plane does not know of",
-    );
+    const detail = "it does not answer, and may have taken over keys that the control plane does not know of";
+    note(context, by, `gave up ${describeLosses([{ shard, detail }])}`);
     Object.assign(member, { stage: { name: "behind" }, oustedAt: roster.nextSequence() });
     roster.state.needsSurvey = true;
   } else if (member.stage.name === "damaged" && !member.silence && !member.hasOldKit) {
     const { isWhole } = prospectOf(roster, shard);
     if (!isWhole && !isAbandoned) return;
-    if (!isWhole)
-      noteLoss(context, by, shard, `it ${member.stage.cause}, and goes on without what it has lost`);
-    member.stage = { name: "mending", isAbandoned };
+    const detail = `it ${member.stage.cause}, and goes on without what it has lost`;
+    note(
+      context,
+      by,
+      isWhole ? `refill ${shard}` : `refill ${shard}; gave up ${describeLosses([{ shard, detail }])}`,
+    );
+    beginMending(roster, member, isAbandoned);
   } else return;
   roster.save();
   result.found++;
   result.findings.push({ shard, problem: "disk", key: "", id: "" });
 }
 
-/** Makes a version that changes nothing, so that the history says what was given up. */
-function noteLoss({ roster, changes }: Context, by: string, shard: string, detail: string): void {
+/** Makes a version that moves nothing, so that the history says what was done. */
+function note({ roster, changes }: Context, by: string, summary: string): void {
   const { ring } = roster;
-  const summary = `repaired; gave up ${describeLosses([{ shard, detail }])}`;
   changes.make({ ...changed(ring, { ...ring }), summary }, by);
 }
 

@@ -6,9 +6,9 @@ import { newestOn } from "./by-hand.ts";
 import { atSomeStep } from "./faults.ts";
 import { survivesLostDisk } from "./settings.ts";
 import type { Site } from "./site.ts";
-import { type Ring, TIMEOUT_MS, type World } from "./world.ts";
+import { type Ring, type World } from "./world.ts";
 
-/** The control plane greets every shard each 10 s, so by then it has an opinion of the disk. */
+/** The control plane greets every shard each 8 s, so by then it has an opinion of the disk. */
 const NOTICED_MS = 13_000;
 /** A rewind is noticed only if the shard wrote after the image, and then reached its witnesses for a second. */
 const WITNESSED_MS = 1_500;
@@ -62,8 +62,6 @@ async function swap(world: World, victim: Site, wrong: MemoryStorage, what: stri
   }
   catchUpReplicas(world, ring, victim);
   const isForGood = canDoWithout(ring, victim) && dice.chance(0.7);
-  // A write that the right disk acknowledged must not complete its quorum after the wrong one has been refilled.
-  if (ring.specs.some(survivesLostDisk)) await clock.sleep(TIMEOUT_MS);
   world.note(`! ${victim.host.name} starts on ${what}${isForGood ? ", for good" : ""}`);
   victim.disk = wrong;
   victim.start();

@@ -11,7 +11,7 @@ export function replaceGlobals(clock: Clock, dice: Dice, logError: (line: string
   const replacements: [object, object][] = [
     [Date, { now: clock.localNow }],
     [Math, { random: dice.fraction }],
-    [console, { error: (...parts: unknown[]) => logError(format(...parts)) }],
+    [console, { error: (...parts: unknown[]) => logError(format(...parts)), warn() {} }],
     [
       globalThis,
       {

@@ -1,7 +1,14 @@
 // Two kits that hold every key between them, enrolled by hand, with the traffic between them counted.
 import { MemoryStorage, OriginKit, type StoredRecord } from "../../../origin/index.ts";
 import { callShard, grantFor } from "../../../protocol/call.ts";
-import { type AnswerOf, type AuditCursor, type BodyOf, type ControlCall, HASH_MAX, type Policy } from "../../../protocol/handoff.ts";
+import {
+  type AnswerOf,
+  type AuditCursor,
+  type BodyOf,
+  type ControlCall,
+  HASH_MAX,
+  type Policy,
+} from "../../../protocol/handoff.ts";
 
 const TOKENS = { a: "a".repeat(64), b: "b".repeat(64) };
 type Id = keyof typeof TOKENS;
@@ -30,8 +37,13 @@ export async function createPair(records: Record<Id, StoredRecord[]>, writes: Po
   }
 
   const instances: Partial<Record<Id, string>> = {};
-  async function call<Name extends ControlCall>(id: Id, name: Name, body: BodyOf<Name>): Promise<AnswerOf<Name>> {
-    const send = (path: string, init: RequestInit) => handle(id, new Request(`http://${id}.test${path}`, init));
+  async function call<Name extends ControlCall>(
+    id: Id,
+    name: Name,
+    body: BodyOf<Name>,
+  ): Promise<AnswerOf<Name>> {
+    const send = (path: string, init: RequestInit) =>
+      handle(id, new Request(`http://${id}.test${path}`, init));
     const headers = { "ringway-token": TOKENS[id] };
     const answer = await callShard(send, { name, body, headers, instance: instances[id], timeoutMs: 60_000 });
     return JSON.parse(new TextDecoder().decode(answer));

@@ -39,7 +39,7 @@ function describe({ shard, leastOnAdd, leastOnRemove, placements }: Comparison, 
     moved(movedOnRemove),
   ];
   const ideal = ["(ideal)", ...cells({ busiest: 1, movedOnAdd: leastOnAdd, movedOnRemove: leastOnRemove })];
-  const built = placements.filter((verdict) => "hashSpace" in verdict);
+  const built = placements.filter((result) => "hashSpace" in result);
   const lines: Line[] = [
     ["Over all possible keys", "bold"],
     ...table(
@@ -55,6 +55,6 @@ function describe({ shard, leastOnAdd, leastOnRemove, placements }: Comparison, 
     ...lines,
     "",
     `Busiest is a shard's share over its fair share. The changes add a shard like ${shard}, or remove ${shard}.`,
-    ...placements.flatMap((verdict) => ("refused" in verdict ? `Left out: ${verdict.refused}.` : [])),
+    ...placements.flatMap((result) => ("refused" in result ? `Left out: ${result.refused}.` : [])),
   ];
 }

@@ -248,6 +248,27 @@ test("what the shards report goes live above their version", async () => {
   expect(r.ring()).toMatchObject({ layout, pending: [] });
 });
 
+test("a feature's change that was worked out from an older version is not made", async () => {
+  const r = await autoRing();
+  await r.apply(spec("abcd"));
+  const late = complete(r.ring(), pendingLayout(r.ring()));
+  await r.edit((ring) => abort(ring));
+  expect(() => r.changes.make(late, "handoff")).toThrow(/has changed since/);
+});
+
+test("a backup that is ahead of the control plane tells the features that state was lost", async () => {
+  const r = await autoRing();
+  const bookmark = r.storage.bookmark();
+  await r.apply(spec("abc", { timeoutMs: 5 }));
+  const backup = r.plane.rings.records();
+  const parts = [...r.storage.bookmark()].filter(([key]) => key.startsWith("part/"));
+  for (const kept of [bookmark, []]) {
+    const other = bareCore({ state: new Map([...kept, ...parts]) });
+    other.restore(backup);
+    expect(other.made).toMatchObject([{ transition: "recovered", version: 2 }]);
+  }
+});
+
 test("a feature that fails in a version's transaction undoes the version", async () => {
   const r = bareCore({
     onVersion({ version }) {

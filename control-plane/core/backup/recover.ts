@@ -3,7 +3,7 @@ import { planChange } from "../../../ring/build/plan.ts";
 import { layoutOfView } from "../../../ring/build/snapshot.ts";
 import { abandonsAll, classify, STARTS_AFRESH } from "../change/classify.ts";
 import { sizeDangers } from "../change/layouts.ts";
-import type { Draft, Result, Terms } from "../change/proposal.ts";
+import type { Draft, Intent, Result, Terms } from "../change/proposal.ts";
 import type { Loss, Transition } from "../hooks.ts";
 import type { Core } from "../index.ts";
 import type { Plane } from "../plane.ts";
@@ -211,19 +211,9 @@ function keeping({ plane, terms }: Recovering, sources: Sources, wanted: Known, 
     wanted.ring.version > known || (present !== undefined && isBase && wanted.ring.version === known);
   const version = keepsVersion ? wanted.ring.version : known + 1;
 
-  const {
-    after,
-    dangers = [],
-    givesUpAll,
-    note,
-    isStaged,
-  } = ((): Reconciled => {
-    if (!present) return { after: wanted.ring };
-    if (isBase) return caughtUp(present, wanted);
-    if (present.isDeleted && abandonsAll(present.ring, terms.abandon))
-      return { after: afresh(wanted.ring), givesUpAll: STARTS_AFRESH };
-    return reconcile(present.ring, wanted.ring, { version, at: plane.now(), author: terms.author });
-  })();
+  const request = { ...terms, version, at: plane.now() };
+  const reconciled = isBase ? caughtUp(present, wanted) : takenBack(present, wanted.ring, request);
+  const { after, dangers = [], givesUpAll, note, isStaged } = reconciled;
 
   const before = present?.ring;
   const shown = (isStaged && pendingLayout(after)?.layout) || after.layout;
@@ -258,7 +248,9 @@ function keeping({ plane, terms }: Recovering, sources: Sources, wanted: Known, 
 }
 
 /** `wanted` is the newest word. What it did since `present` was committed, but routers have yet to see it. */
-function caughtUp({ ring }: Known, wanted: Known): Reconciled {
+function caughtUp(present: Known | undefined, wanted: Known): Reconciled {
+  if (!present) return { after: wanted.ring };
+  const { ring } = present;
   // A snapshot has less in it than the same version in storage.
   if (!wanted.record) return { after: ring };
   const { layout } = wanted.ring;
@@ -267,6 +259,13 @@ function caughtUp({ ring }: Known, wanted: Known): Reconciled {
       ? ["It is ahead of what routers have, and would send keys elsewhere."]
       : sizeDangers(ring.layout, layout, planChange(ring.layout, layout));
   return { after: wanted.ring, dangers };
+}
+
+/** `wanted` is older than `present`. */
+function takenBack(present: Known, wanted: RingState, request: Omit<Intent, "ring">): Reconciled {
+  return present.isDeleted && abandonsAll(present.ring, request.abandon)
+    ? { after: afresh(wanted), givesUpAll: STARTS_AFRESH }
+    : reconcile(present.ring, wanted, request);
 }
 
 /** The step for a ring that is to be deleted, if there is anything to store. */

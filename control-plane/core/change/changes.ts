@@ -68,6 +68,8 @@ export class Changes {
 
   /** A change that the control plane makes by itself, with no consent. Returns the ring's version after it. */
   make(change: Draft | Proposal, by: string): number {
+    if (change.before !== this.#plane.rings.get(change.ring))
+      throw new Error(`ring ${change.ring} has changed since this change to it was worked out`);
     this.commit(["plan" in change ? withEntry(change) : change], { author: { by } });
     return this.#plane.rings.requireRecord(change.ring).version;
   }

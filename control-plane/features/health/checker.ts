@@ -7,7 +7,7 @@ import type { RingState } from "../../core/state/ring-state.ts";
 import { AWAKE_MS } from "../../core/time.ts";
 import { afterWrite, mayWrite } from "./allowance.ts";
 import { probe } from "./probe.ts";
-import { isFlapping, judge, toggleMark } from "./shard-health.ts";
+import { isFlapping, judge, toggleMark } from "./verdict.ts";
 import { type Candidate, type StoredWatch, Watch } from "./watch.ts";
 
 const STATE_KEY = "health";

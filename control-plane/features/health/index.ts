@@ -6,7 +6,7 @@ import type { Core } from "../../core/index.ts";
 import type { Job } from "../../core/scheduler.ts";
 import { iso } from "../../core/time.ts";
 import { Checker } from "./checker.ts";
-import type { ShardHealth } from "./shard-health.ts";
+import type { Verdict } from "./verdict.ts";
 import type { Watch } from "./watch.ts";
 
 export function healthFeature({ plane }: Core): Feature {
@@ -53,7 +53,7 @@ function statusOf(watch: Watch): StatusPart {
   };
 }
 
-function isWithheld({ health, isMarked }: ShardHealth): boolean {
+function isWithheld({ health, isMarked }: Verdict): boolean {
   return isMarked !== (health === "failing");
 }
 
@@ -67,7 +67,7 @@ function overviewOf({ verdicts, isSuspect }: Watch): z.infer<typeof healthChecks
   };
 }
 
-function reasonFor({ health: { fall, rise }, isSuspect }: Watch, verdict: ShardHealth): string {
+function reasonFor({ health: { fall, rise }, isSuspect }: Watch, verdict: Verdict): string {
   const { last, streak, isMarked } = verdict;
   if (!last) return "not probed yet";
   const progress = last.isGood ? ` (${streak} of ${rise} to recover)` : ` (${streak} of ${fall} to fail)`;

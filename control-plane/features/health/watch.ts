@@ -2,19 +2,19 @@
 import type { Health, Shard, Spec } from "../../../ring/spec.ts";
 import type { Plane } from "../../core/plane.ts";
 import { canProbe } from "./probe.ts";
-import { mayUnmark, type ShardHealth, unprobed } from "./shard-health.ts";
+import { mayUnmark, noVerdict, type Verdict } from "./verdict.ts";
 
 const RECENT_MIN_MS = 10_000;
 
 export interface StoredWatch {
-  readonly verdicts: readonly (readonly [id: string, ShardHealth])[];
+  readonly verdicts: readonly (readonly [id: string, Verdict])[];
   readonly isSuspect: boolean;
 }
 
 export interface Candidate {
   readonly watch: Watch;
   readonly shard: Shard;
-  readonly verdict: ShardHealth;
+  readonly verdict: Verdict;
   readonly isOutOfTurn?: boolean;
 }
 
@@ -23,7 +23,7 @@ export class Watch {
   readonly spec: Spec;
   readonly health: Health;
   /** Of the shards that are probed, by id. */
-  readonly verdicts = new Map<string, ShardHealth>();
+  readonly verdicts = new Map<string, Verdict>();
   /** Shards on which routers have met errors since their last probe. */
   readonly hurried = new Set<string>();
   isSuspect: boolean;
@@ -42,7 +42,7 @@ export class Watch {
       if (shard.down || !canProbe(plane, shard)) continue;
       const address = `${shard.url} ${shard.binding ?? ""}`;
       const verdict = earlier.get(shard.id);
-      this.verdicts.set(shard.id, verdict?.address === address ? verdict : unprobed(address));
+      this.verdicts.set(shard.id, verdict?.address === address ? verdict : noVerdict(address));
     }
     this.summarise();
   }
@@ -73,7 +73,7 @@ export class Watch {
   }
 
   /** The verdicts whose marks should change, after a run of probes that started at `startedAt`. */
-  review(startedAt: number, now: number): ShardHealth[] {
+  review(startedAt: number, now: number): Verdict[] {
     const verdicts = [...this.verdicts.values()];
     const wasSuspect = this.isSuspect;
     this.isSuspect = mostFail(verdicts, this.health, startedAt);
@@ -88,7 +88,7 @@ export class Watch {
 }
 
 /** Goes by the probes made in the time that a verdict takes, leaving out shards that are known to be dead. */
-function mostFail(verdicts: readonly ShardHealth[], { intervalMs, fall }: Health, now: number): boolean {
+function mostFail(verdicts: readonly Verdict[], { intervalMs, fall }: Health, now: number): boolean {
   const since = now - Math.max(RECENT_MIN_MS, intervalMs * Math.max(1, fall - 1));
   const unmarked = verdicts.filter(({ isMarked }) => !isMarked);
   const recent = unmarked.filter(({ probedAt }) => probedAt >= since);

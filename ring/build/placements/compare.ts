@@ -20,7 +20,7 @@ export interface Figures {
   readonly movedOnRemove: number | null;
 }
 
-export type Verdict = { readonly placement: PlacementName } & (
+export type PlacementResult = { readonly placement: PlacementName } & (
   | { readonly tableBytes: number; readonly hashSpace: Figures; readonly keys?: Figures }
   | { readonly refused: string }
 );
@@ -30,7 +30,7 @@ export interface Comparison {
   readonly shard: string;
   readonly leastOnAdd: number;
   readonly leastOnRemove: number;
-  readonly placements: Verdict[];
+  readonly placements: PlacementResult[];
 }
 
 /** Pins are left out, since they stay where they are under any placement. Throws `SpecError`. */
@@ -41,7 +41,7 @@ export function comparePlacements(input: SpecInput, keys?: readonly string[]): C
   const totalWeight = sum(weighted.map((shard) => shard.weight));
   const { mode, key, replicas, hash, seed, slotBits } = spec;
 
-  const placements = specSchema.shape.placement.unwrap().options.map((placement): Verdict => {
+  const placements = specSchema.shape.placement.unwrap().options.map((placement): PlacementResult => {
     const choosesHash = placement === "balanced" || placement === "rendezvous";
     const rules = { mode, key: [...key], replicas, placement, ...(choosesHash && { hash, seed, slotBits }) };
     // The shards as given, since their order counts for some placements.

@@ -7,7 +7,7 @@ const HOLD_MAX_MS = 3_600_000;
 const FORGIVEN_AFTER_MS = 2 * HOLD_MAX_MS;
 
 /** Plain JSON. */
-export interface ShardHealth {
+export interface Verdict {
   /** The URL and binding that were probed. A shard at another address starts afresh. */
   readonly address: string;
   health: "up" | "failing" | "unknown";
@@ -24,7 +24,7 @@ export interface ShardHealth {
   marks: number;
 }
 
-export function unprobed(address: string): ShardHealth {
+export function noVerdict(address: string): Verdict {
   return {
     address,
     health: "unknown",
@@ -38,7 +38,7 @@ export function unprobed(address: string): ShardHealth {
 }
 
 /** True if the health or the streak changed. */
-export function judge(verdict: ShardHealth, finding: Finding, { fall, rise }: Health, now: number): boolean {
+export function judge(verdict: Verdict, finding: Finding, { fall, rise }: Health, now: number): boolean {
   const { health, streak } = verdict;
   const shown = finding.isGood ? "up" : "failing";
   verdict.last = finding;
@@ -49,23 +49,23 @@ export function judge(verdict: ShardHealth, finding: Finding, { fall, rise }: He
 }
 
 /** How often it will have been marked once its verdict is published. */
-function marksAfter({ isMarked, marks, markedAt }: ShardHealth, now: number): number {
+function marksAfter({ isMarked, marks, markedAt }: Verdict, now: number): number {
   if (isMarked) return marks;
   return now - markedAt > FORGIVEN_AFTER_MS ? 1 : marks + 1;
 }
 
-export function isFlapping(verdict: ShardHealth, now: number): boolean {
+export function isFlapping(verdict: Verdict, now: number): boolean {
   return marksAfter(verdict, now) > 1;
 }
 
 /** A first recovery is published at once. After each further failure a shard must stay up for longer. */
-export function mayUnmark(verdict: ShardHealth, { intervalMs }: Health, now: number): boolean {
+export function mayUnmark(verdict: Verdict, { intervalMs }: Health, now: number): boolean {
   const { health, streak, marks, changedAt } = verdict;
   const holdMs = marks > 1 ? Math.min(HOLD_MAX_MS, intervalMs * HOLD_GROWTH ** (marks - 1)) : 0;
   return health === "up" && streak === 0 && now - changedAt >= holdMs;
 }
 
-export function toggleMark(verdict: ShardHealth, now: number): void {
+export function toggleMark(verdict: Verdict, now: number): void {
   verdict.marks = marksAfter(verdict, now);
   verdict.isMarked = !verdict.isMarked;
   verdict.markedAt = now;

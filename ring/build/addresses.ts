@@ -1,7 +1,8 @@
 // How shards are reached, which places no key.
 import type { Shard, Spec } from "../spec.ts";
 import { patched } from "./difference.ts";
-import type { Layout } from "./layout.ts";
+import { indexById, type Layout } from "./layout.ts";
+import { memoized } from "./memoized.ts";
 
 export type ShardAddress = Pick<Shard, "id" | "url" | "binding">;
 
@@ -10,9 +11,14 @@ export interface AddressChange {
   readonly to: ShardAddress;
 }
 
+const indexes = memoized(indexById);
+
+/** Already spelt as `URL` would spell it, which spares a large ring 10,000 parses. */
+const PLAIN_URL = /^https?:\/\/[a-z\d.-]*\.[a-z]+$/;
+
 /** The same text for every spelling of one address. */
 export function addressOf({ url, binding }: Omit<ShardAddress, "id">): string {
-  const base = new URL(url).href.replace(/\/$/, "");
+  const base = PLAIN_URL.test(url) ? url : new URL(url).href.replace(/\/$/, "");
   return binding === undefined ? base : `${base} through ${binding}`;
 }
 
@@ -23,11 +29,29 @@ export function sameAddress(a: Omit<ShardAddress, "id">, b: Omit<ShardAddress, "
 /** The shards that both specs have, at different addresses. */
 export function addressChanges(before: Spec, after: Spec): AddressChange[] {
   if (before.shards === after.shards) return [];
-  const old = new Map(before.shards.map((shard) => [shard.id, shard]));
-  return after.shards.flatMap((to) => {
-    const from = old.get(to.id);
-    return from && !sameAddress(from, to) ? { from, to } : [];
+  const changes: AddressChange[] = [];
+  const find = shardFinder(before);
+  for (const [i, to] of after.shards.entries()) {
+    const from = find(to.id, i);
+    if (from && !sameAddress(from, to)) changes.push({ from, to });
+  }
+  return changes;
+}
+
+/** The shards of `before` that `after` lacks, or has at another address. */
+export function addressesLeft(before: Spec, after: Spec): ShardAddress[] {
+  const find = shardFinder(after);
+  return before.shards.filter((old, i) => {
+    const shard = find(old.id, i);
+    return !shard || !sameAddress(old, shard);
   });
+}
+
+/** Most changes keep each shard at its index, and then need no map. */
+function shardFinder(spec: Spec): (id: string, likelyIndex: number) => Shard | undefined {
+  const { shards } = spec;
+  return (id, likelyIndex) =>
+    shards[shards[likelyIndex]?.id === id ? likelyIndex : (indexes(shards).get(id) ?? -1)];
 }
 
 /** Addresses of shards that it does not have are left out. */

@@ -181,7 +181,7 @@ describe("a deleted store", () => {
       async ({ call, cache, reach }) => {
         await call("PUT", "all", cache(["*/*"]));
         await call("DELETE", "r?force=true");
-        expect([await reach(), await reach("/up"), await reach("/flush/x")]).toEqual([503, 503, 503]);
+        expect([await reach(), await reach("/up"), await reach("/flush")]).toEqual([503, 503, 503]);
         expect(await call("PUT", "heir", cache(["r.test/*"]))).toMatchObject(refusal(409, "large_move"));
         await call("PUT", "heir?force=true", cache(["r.test/*"]));
         expect(await reach()).toBe("z");

@@ -1,5 +1,5 @@
 // The one path by which a ring changes.
-import { addressOf, sameAddress } from "../../../ring/build/addresses.ts";
+import { addressesLeft, addressOf } from "../../../ring/build/addresses.ts";
 import type { Plan } from "../../../ring/build/plan.ts";
 import { admit, type Circumstances, type Judgement, judge } from "../gate/index.ts";
 import { portNotes } from "../gate/limits.ts";
@@ -159,16 +159,15 @@ function settled(draft: Draft, nextVersion: number): Draft {
 /** What follows from any version of a store: addresses that it leaves are remembered, and a shard that has left stops moving. */
 function withAddressesNoted(before: RingState | undefined, after: RingState): RingState {
   if (!before || !isStore(before) || before.layout.spec.shards === after.layout.spec.shards) return after;
-  const shards = new Map(after.layout.spec.shards.map((shard) => [shard.id, shard]));
-  const former = new Map(after.formerAddresses.map((entry) => [entry.join(" "), entry]));
-  for (const old of before.layout.spec.shards) {
-    const shard = shards.get(old.id);
-    if (!shard || !sameAddress(old, shard))
-      former.set(`${addressOf(old)} ${old.id}`, [addressOf(old), old.id]);
-  }
+  const left = addressesLeft(before.layout.spec, after.layout.spec);
+  if (left.length === 0) return after;
+  const former = [...after.formerAddresses, ...left.map((old): [string, string] => [addressOf(old), old.id])];
+  const isMember = (shard: string): boolean => after.layout.spec.shards.some(({ id }) => id === shard);
   return {
     ...after,
-    formerAddresses: [...former.values()].slice(-FORMER_ADDRESSES_KEPT),
-    pending: after.pending.filter((change) => change.kind !== "address" || shards.has(change.shard)),
+    formerAddresses: [...new Map(former.map((entry) => [entry.join(" "), entry])).values()].slice(
+      -FORMER_ADDRESSES_KEPT,
+    ),
+    pending: after.pending.filter((change) => change.kind !== "address" || isMember(change.shard)),
   };
 }

@@ -29,7 +29,7 @@ export function judgeShards(
   for (const known of allowed) moves.delete(known);
   if (moves.size === 0) return dangers;
 
-  const users = addressUsers(plane, before);
+  const users = addressUsers(plane, before, Array.from(moves.values(), addressOf));
   for (const to of moves.values()) {
     const address = addressOf(to);
     const all = users.get(address) ?? [];
@@ -62,22 +62,23 @@ function destinations(from: RingState, ring: RingState): ShardAddress[] {
   ];
 }
 
-/** For each address, the shards of any store, deleted or not, that have it, await it or had it. */
-function addressUsers(plane: Plane, own: RingState): Map<string, { ring: string; shard: string }[]> {
+/** For each of `addresses`, the shards of any store, deleted or not, that have it, await it or had it. */
+function addressUsers(
+  plane: Plane,
+  own: RingState,
+  addresses: readonly string[],
+): Map<string, { ring: string; shard: string }[]> {
   const others = plane.rings
     .records()
     .flatMap(({ name }) => (name !== own.name && plane.rings.lastLive(name)) || []);
-  const users = new Map<string, { ring: string; shard: string }[]>();
+  const users = new Map<string, { ring: string; shard: string }[]>(addresses.map((address) => [address, []]));
   for (const ring of [own, ...others].filter(isStore)) {
-    const shards = new Set([
-      ...bothLayouts(ring).flatMap(({ spec }) => spec.shards),
-      ...pendingAddresses(ring).map(destinationOf),
-    ]);
-    const present = Array.from(shards, (shard) => [addressOf(shard), shard.id] as const);
-    for (const [address, shard] of [...present, ...ring.formerAddresses]) {
-      const user = { ring: ring.name, shard };
-      if (!users.get(address)?.push(user)) users.set(address, [user]);
-    }
+    const note = (address: string, shard: string): void =>
+      void users.get(address)?.push({ ring: ring.name, shard });
+    for (const { spec } of bothLayouts(ring))
+      for (const shard of spec.shards) note(addressOf(shard), shard.id);
+    for (const move of pendingAddresses(ring)) note(addressOf(move), move.shard);
+    for (const [address, shard] of ring.formerAddresses) note(address, shard);
   }
   return users;
 }

@@ -207,6 +207,7 @@ export class Rings {
     } else {
       this.#blobs.delete(`ring/${name}`);
       this.#records.delete(name);
+      this.#states.delete(name);
     }
     if (!previous || !record) {
       this.#kv.put(INDEX_KEY, { format: STATE_FORMAT, names: [...this.#records.keys()] } satisfies Index);

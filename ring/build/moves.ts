@@ -25,9 +25,9 @@ export function arcEnd({ points, slotBits }: Table, arc: number): number {
 export function* movesBetween(before: Layout, after: Layout): Generator<Move> {
   const [oldShards, newShards] = [before.spec.shards, after.spec.shards];
   const [oldTable, newTable] = [before.table, after.table];
+  if (oldTable === newTable && oldShards.every((shard, i) => shard.id === newShards[i]?.id)) return;
   const indexes = indexById(newShards);
   const renumbered = Int32Array.from(oldShards, (shard) => indexes.get(shard.id) ?? -1);
-  if (oldTable === newTable && renumbered.every((index, i) => index === i)) return;
 
   const nextUnequal = unequalRanges(oldTable, newTable, renumbered);
   for (let range = nextUnequal(); range; range = nextUnequal()) {

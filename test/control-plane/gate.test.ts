@@ -177,11 +177,11 @@ describe.each([
 describe("a deleted store", () => {
   test("keeps its routes from other rings, until its data is given up", () =>
     withStore(
-      { keyless: ["*/up"], broadcast: { ...BROADCAST, routes: ["*/flush"] } },
+      { keyless: ["*/up"], broadcast: { ...BROADCAST, routes: ["*/kv/flush"] } },
       async ({ call, cache, reach }) => {
         await call("PUT", "all", cache(["*/*"]));
         await call("DELETE", "r?force=true");
-        expect([await reach(), await reach("/up"), await reach("/flush")]).toEqual([503, 503, 503]);
+        expect([await reach(), await reach("/up"), await reach("/kv/flush")]).toEqual([503, 503, 503]);
         expect(await call("PUT", "heir", cache(["r.test/*"]))).toMatchObject(refusal(409, "large_move"));
         await call("PUT", "heir?force=true", cache(["r.test/*"]));
         expect(await reach()).toBe("z");

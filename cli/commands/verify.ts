@@ -29,8 +29,7 @@ export async function verify(
   const ids = (await client.call("GET /v1/rings/{ring}/status", { params })).shards
     .map(({ id }) => id)
     .sort();
-  const totals: Totals = { records: 0, found: 0, findings: [], unreachable: [] };
-  const unreachable = new Map<string, Step["unreachable"][number]>();
+  const totals: Totals = { records: 0, found: 0, findings: [], unreachable: [], unmended: [] };
 
   await withProgress(terminal, async (report) => {
     let cursor: Step["cursor"] = null;
@@ -44,23 +43,25 @@ export async function verify(
       totals.records += step.records;
       totals.found += step.found;
       totals.findings.push(...step.findings.slice(0, FINDINGS_KEPT - totals.findings.length));
-      for (const failure of step.unreachable)
-        if (!unreachable.has(failure.shard)) unreachable.set(failure.shard, failure);
+      for (const list of ["unreachable", "unmended"] as const) {
+        const known = new Set(totals[list].map(({ shard }) => shard));
+        totals[list].push(...step[list].filter(({ shard }) => !known.has(shard) && known.add(shard)));
+      }
+      totals.isPartial = step.isPartial;
       cursor = step.cursor;
       if (cursor)
         report(Math.max(0, ids.indexOf(cursor.shard)) / ids.length, `${cursor.stage}: ${cursor.shard}`);
     } while (cursor);
   });
 
-  totals.unreachable.push(...unreachable.values());
   terminal.result({ ring, repair, ...totals }, () => describe(ring, repair, totals));
-  if (unreachable.size > 0 || (totals.found > 0 && !repair)) terminal.exitCode = 1;
+  if (totals.unreachable.length + totals.unmended.length > 0 || (totals.found > 0 && !repair)) terminal.exitCode = 1;
 }
 
 function describe(
   ring: string,
   repair: boolean,
-  { records, found, findings, unreachable }: Totals,
+  { records, found, findings, unreachable, unmended, isPartial }: Totals,
 ): string[] {
   const [shown, more] = abridged(findings, FINDINGS_SHOWN, found);
   const rows = shown.map(({ shard, problem, key, id, peer }) => [shard, problem, key, id, peer]);
@@ -70,7 +71,10 @@ function describe(
       ? [...table(["shard", "fault", "key", "id", "compared with"], rows), ...more, ""]
       : []),
     ...unreachable.map(({ shard, error }) => `Shard ${shard} was not fully checked: ${error}`),
-    `Read ${count(records, "record")} and ${faults}.`,
+    ...unmended.map(({ shard, error }) => `Shard ${shard} was not fully mended: ${error}`),
+    isPartial
+      ? `A handoff is under way, so only the disks were checked, and ${count(found, "disk")} mended. Verify again once it has ended.`
+      : `Read ${count(records, "record")} and ${faults}.`,
     ...(found > 0 && !repair ? [`To mend them: ringway verify ${shellWord(ring)} --repair`] : []),
   ];
 }

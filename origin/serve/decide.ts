@@ -25,6 +25,8 @@ export type Decision =
 export interface Arrival {
   readonly route: Route;
   readonly isRead: boolean;
+  /** A read on behalf of a write goes wherever the write would. */
+  readonly isForWrite: boolean;
   readonly hasStamp: boolean;
   readonly isUpgrade: boolean;
   /** The peer that forwarded it, if one did. */
@@ -58,9 +60,10 @@ export function decide(shard: Shard, participant: Participant, arrival: Arrival)
   if (caller !== undefined && !tenure.holders.includes(caller) && !tenure.callers.includes(caller)) {
     return { kind: "misdirect", version: tenure.version, holder: shard.id };
   }
-  const rule = isRead ? directory.policy.reads : directory.policy.writes;
+  const asRead = isRead && !arrival.isForWrite;
+  const rule = asRead ? directory.policy.reads : directory.policy.writes;
   const isStale = route.stale || route.version < tenure.since;
-  if (!shard.serves(route, isRead)) {
+  if (!shard.serves(route, asRead)) {
     return { kind: "forward", tenure, to: (rule !== "primary" && tenure.successor) || owner, isStale };
   }
   if (shard.barred === "retired") return { kind: "forward", tenure, to: shard.id, isStale };

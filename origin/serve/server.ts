@@ -36,6 +36,7 @@ export class Server {
       route,
       caller,
       isRead: isRead(request.method),
+      isForWrite: headers.get(QUORUM_HEADER) === "stamp",
       hasStamp: headers.has(STAMP_HEADER) || headers.has(TAKE_HEADER),
       isUpgrade: headers.has("upgrade"),
     };

@@ -45,7 +45,8 @@ export class Drivers {
   onVersion(made: VersionMade): void {
     const { ring: name, transition, before, after } = made;
     const isSwitch = before && after && hasAutoHandoff(before) !== hasAutoHandoff(after);
-    if (transition !== "created" && transition !== "recovered" && !isSwitch) {
+    const ring = this.#core.plane.rings.lastLive(name);
+    if (ring && transition !== "created" && transition !== "recovered" && !isSwitch) {
       if (this.#known.get(name) === null) this.#known.delete(name);
       return;
     }
@@ -53,7 +54,7 @@ export class Drivers {
     const old = driver ? fromStored(toStored(driver.context.roster.state)) : this.#load(name);
     if (driver) this.drop(driver);
     this.#known.delete(name);
-    const state = after && stateAfter(made, after, old);
+    const state = ring && stateAfter(made, ring, old);
     if (state) this.#core.plane.blobs.putJson(stateKey(name), toStored(state));
   }
 

@@ -48,7 +48,8 @@ export function* agenda(roster: Roster, activity: Activity): Generator<[Action, 
   const { batches, running } = activity;
   for (const batch of batches) if (!running.has(batch)) yield [{ kind: "batch", batch }, 0];
   if (state.needsSurvey) {
-    if (batches.length === 0 && running.size === 0) yield [{ kind: "survey" }, 0];
+    // A deleted ring cannot take over what its shards report, so that waits until it is back.
+    if (batches.length === 0 && running.size === 0 && !roster.isDeleted) yield [{ kind: "survey" }, 0];
     return;
   }
 

@@ -36,6 +36,7 @@ export class Survey {
     await Promise.all(this.#tasks.splice(0, Math.floor(calls / TASK_CALLS)).map((task) => connect(task)));
     if (this.#tasks.length === 0 && !this.#hasDecided) this.#decideVotes();
     if (this.#tasks.length > 0) return true;
+    if (context.roster.isDeleted) return false;
     // One that has yet to hear a decision does not know what it holds.
     for (const [member, { greeting }] of this.#answers) {
       if (greeting.vote && owedTo(context.roster.state, member.address.id)) this.#answers.delete(member);

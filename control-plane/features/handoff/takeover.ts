@@ -28,7 +28,7 @@ export interface Testimony {
 /** True if the ring has changed. */
 export function takeOverAddresses({ roster, changes }: Context, moved: readonly ShardAddress[]): boolean {
   const { ring } = roster;
-  if (moved.length === 0 || roster.isDeleted) return false;
+  if (moved.length === 0) return false;
   changes.make(takeOver(ring, withAddresses(ring.layout, moved), 0), AUTHOR);
   return true;
 }
@@ -37,7 +37,7 @@ export function takeOverAddresses({ roster, changes }: Context, moved: readonly 
 export function takeOverOwnership({ roster, changes }: Context, testimonies: readonly Testimony[]): boolean {
   const { ring, state } = roster;
   const newest = testimonies.toSorted((a, b) => a.version - b.version).at(-1);
-  if (!newest || roster.isDeleted) return false;
+  if (!newest) return false;
   const specs = new Map(
     bothLayouts(ring)
       .reverse()

@@ -1,6 +1,6 @@
 import type { Position, Span } from "../protocol/handoff.ts";
 import { firstNot } from "../ring/search.ts";
-import { comparePositions, compareText, sizeOf, type Storage, type StoredRecord } from "./storage.ts";
+import { comparePositions, compareText, type Storage, type StoredRecord, sizeOf } from "./storage.ts";
 
 const SCAN_RECORDS_FIRST = 16;
 const SCAN_RECORDS_MAX = 512;

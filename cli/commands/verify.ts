@@ -55,7 +55,8 @@ export async function verify(
   });
 
   terminal.result({ ring, repair, ...totals }, () => describe(ring, repair, totals));
-  if (totals.unreachable.length + totals.unmended.length > 0 || (totals.found > 0 && !repair)) terminal.exitCode = 1;
+  if (totals.unreachable.length + totals.unmended.length > 0 || (totals.found > 0 && !repair))
+    terminal.exitCode = 1;
 }
 
 function describe(

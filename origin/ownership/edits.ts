@@ -8,8 +8,8 @@ import {
   type Tenure,
   type Transfer,
 } from "../../protocol/handoff.ts";
-import type { RangeEdit, TenureEdits, Tenures, Terms } from "./tenures.ts";
 import { Scope, spanOf } from "../scope.ts";
+import type { RangeEdit, TenureEdits, Tenures, Terms } from "./tenures.ts";
 
 /** An older holder than these is refused, and the router then asks this shard itself. */
 const CALLERS_MAX = 8;

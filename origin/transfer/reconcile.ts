@@ -5,7 +5,7 @@ import { parseMessage } from "../../protocol/call.ts";
 import type { Finding, Position } from "../../protocol/handoff.ts";
 import { firstNot } from "../../ring/search.ts";
 import type { Scope, Window } from "../scope.ts";
-import { comparePositions, positionOf, sizeOf, type Storage, type StoredRecord } from "../storage.ts";
+import { comparePositions, positionOf, type Storage, type StoredRecord, sizeOf } from "../storage.ts";
 import {
   type Comparison,
   decodePage,

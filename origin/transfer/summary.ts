@@ -6,7 +6,7 @@ import * as z from "zod/mini";
 import { parseMessage } from "../../protocol/call.ts";
 import { list, type Position, position, span } from "../../protocol/handoff.ts";
 import type { Window } from "../scope.ts";
-import { positionOf, sizeOf, type StoredRecord } from "../storage.ts";
+import { positionOf, type StoredRecord, sizeOf } from "../storage.ts";
 
 const PRINT_BYTES = 16;
 /** A larger record travels alone. */

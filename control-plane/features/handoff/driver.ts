@@ -112,7 +112,9 @@ export class Driver {
     } finally {
       this.#running.delete(subject);
       this.#due = undefined;
-      if (action.kind !== "plan") this.#planAt = 0;
+      // Planning walks the table, so it waits for a step that may have freed a shard.
+      const isMidway = action.kind === "batch" && "waiting" in action.batch.phase;
+      if (action.kind !== "plan" && !isMidway) this.#planAt = 0;
     }
   }
 

@@ -5,12 +5,17 @@ import { HASH_SPACE, sharesOf } from "../../../ring/build/moves.ts";
 import { destinationOf } from "../../core/change/addresses.ts";
 import type { Inspection, Loss, Proposed } from "../../core/hooks.ts";
 import { Problem } from "../../core/problem.ts";
-import { hasAutoHandoff, type PendingAddress, pendingLayout } from "../../core/state/ring-state.ts";
+import {
+  hasAutoHandoff,
+  type PendingAddress,
+  pendingLayout,
+  type RingState,
+} from "../../core/state/ring-state.ts";
 import type { Context } from "./context.ts";
 import type { Driver } from "./driver.ts";
 import { greet } from "./greeting.ts";
 import { isHolder } from "./holdings.ts";
-import { measure } from "./measuring.ts";
+import { type Extent, type Flow, flowsOf, measure } from "./measuring.ts";
 import { keyMovesOf, movesAtOnce, rangeMovesOf, type SpanMove } from "./moves.ts";
 import { indispensable } from "./roles.ts";
 import type { Member } from "./state.ts";
@@ -35,16 +40,14 @@ export async function inspect(driver: Driver, proposed: Proposed): Promise<Inspe
     for (const layout of [after.layout, target]) checkFitsOneBatch(layout);
 
   const keys = new Set(asked.flatMap((change) => (change.kind === "pin" ? change.key : [])));
-  const moves = [...keyMovesOf(after).values(), ...(target ? rangeMovesOf(after) : [])].filter(
-    ({ key }) => target || (key !== undefined && keys.has(key)),
-  );
+  const flows = flowsOf(movesAsked(after, target !== undefined, keys));
   const addresses = asked.filter((change) => change.kind === "address");
-  const sources = new Set(moves.flatMap(({ from }) => from));
+  const sources = new Set(flows.flatMap(({ from }) => from));
   const leavers = target ? leaversOf(after.layout, target) : new Set<string>();
   await greetSome(context, [...abandon, ...addresses.map(({ shard }) => shard), ...leavers, ...sources]);
 
   const isAway = (id: string): boolean => isOut(roster.state.members.get(id));
-  const stakes = stakesIn(moves, (holders) => indispensable(holders, { policy: after.layout.spec, isAway }));
+  const stakes = stakesIn(flows, (holders) => indispensable(holders, { policy: after.layout.spec, isAway }));
   const losses: Loss[] = [];
   const notes: string[] = [];
   for (const [id, stake] of stakes) {
@@ -57,7 +60,7 @@ export async function inspect(driver: Driver, proposed: Proposed): Promise<Inspe
     addresses.filter(({ shard }) => roster.state.members.get(shard)?.silence).slice(0, ADDRESSES_MAX),
     (move) => lossOfAddress(context, move),
   );
-  const size = moves.length > 0 ? await measure(context, moves, dryRun) : undefined;
+  const size = flows.length > 0 ? await measure(context, flows, dryRun) : undefined;
   return { losses: [...losses, ...moving.flatMap((loss) => loss ?? [])], notes, ...size };
 }
 
@@ -113,29 +116,26 @@ function sharesIn(layout: Layout, id: string): boolean {
   return layout.spec.shards.some((shard) => shard.id === id && shard.weight > 0);
 }
 
-interface Stake {
-  hashes: number;
-  slots: number;
-  keys: number;
+function* movesAsked(ring: RingState, isLayout: boolean, keys: ReadonlySet<string>): Generator<SpanMove> {
+  for (const [key, move] of keyMovesOf(ring)) if (isLayout || keys.has(key)) yield move;
+  if (isLayout) yield* rangeMovesOf(ring);
 }
 
 function stakesIn(
-  moves: readonly SpanMove[],
+  flows: readonly Flow[],
   needed: (holders: readonly string[]) => string[],
-): Map<string, Stake> {
-  const stakes = new Map<string, Stake>();
-  for (const { from, start, end, key } of moves) {
+): Map<string, Extent> {
+  const stakes = new Map<string, Extent>();
+  for (const { from, hashes, slots, keys } of flows) {
     for (const id of needed(from)) {
       const stake = stakes.get(id) ?? { hashes: 0, slots: 0, keys: 0 };
-      stakes.set(id, stake);
-      if (key !== undefined) stake.keys++;
-      else Object.assign(stake, { hashes: stake.hashes + end - start + 1, slots: stake.slots + 1 });
+      stakes.set(id, { hashes: stake.hashes + hashes, slots: stake.slots + slots, keys: stake.keys + keys });
     }
   }
   return stakes;
 }
 
-function describe({ hashes, slots, keys }: Stake, { spec }: Layout): string {
+function describe({ hashes, slots, keys }: Extent, { spec }: Layout): string {
   const parts = [
     ...(slots > 0 ? [`${slots} slots (${((100 * hashes) / HASH_SPACE).toFixed(1)}% of the keys)`] : []),
     ...(keys > 0 ? [`${keys} single ${keys === 1 ? "key" : "keys"}`] : []),

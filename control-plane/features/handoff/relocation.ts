@@ -1,6 +1,6 @@
 // Moves a shard to a new address. The disk there becomes an exact copy of the old one, which then serves no more.
 // It lives in memory, and begins again after a restart, sending only what differs.
-import { type Greeting, PROTOCOL, type Position } from "../../../protocol/handoff.ts";
+import { type Greeting, type Position, PROTOCOL } from "../../../protocol/handoff.ts";
 import { destinationOf } from "../../core/change/addresses.ts";
 import { complete } from "../../core/change/pending.ts";
 import { type PendingAddress, pendingAddresses } from "../../core/state/ring-state.ts";

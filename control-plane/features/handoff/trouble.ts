@@ -2,6 +2,7 @@
 import { prospectOf } from "./mending.ts";
 import type { Roster } from "./roster.ts";
 import type { Member } from "./state.ts";
+import { FOREIGN } from "./vetting.ts";
 
 export const NEEDS_UPGRADE =
   "it runs an older origin kit, and must be upgraded before its data can be moved or verified";
@@ -18,6 +19,9 @@ export function troubleOf(roster: Roster, member: Member): string | undefined {
     );
   }
   if (silence) return leftAt === undefined || stage.name === "behind" ? silence.error : undefined;
+  // Its records may be that other shard's only copy, so no repair overwrites them.
+  if (stage.name === "damaged" && stage.cause === FOREIGN)
+    return `it ${FOREIGN}, and serves nothing. Put its own disk back, or give it an empty disk and run "ringway verify ${name} --repair"`;
   if (stage.name === "damaged") return `it ${stage.cause}, and serves nothing. ${wayToMend(roster, id)}`;
   if (failure && failure.count > 0) return failure.error;
   const unheard = stage.name === "behind" || stage.name === "mending" ? [...state.members.values()] : [];
@@ -25,7 +29,7 @@ export function troubleOf(roster: Roster, member: Member): string | undefined {
   return awaited && `it waits to be enrolled until shard ${awaited.address.id} has said what it holds`;
 }
 
-export function wayToMend(roster: Roster, id: string): string {
+function wayToMend(roster: Roster, id: string): string {
   const repair = `ringway verify ${roster.name} --repair`;
   const { isWhole, away } = prospectOf(roster, id);
   if (isWhole) return `Put its own disk back, or refill it from the other holders with "${repair}"`;

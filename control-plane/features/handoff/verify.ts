@@ -14,6 +14,7 @@ import { Superseded } from "./roster.ts";
 import type { Member } from "./state.ts";
 import { settleStrays } from "./strays.ts";
 import { NEEDS_UPGRADE, troubleOf } from "./trouble.ts";
+import { FOREIGN } from "./vetting.ts";
 
 const STEPS_PER_REQUEST = 10;
 const FINDINGS_MAX = 100;
@@ -147,7 +148,7 @@ function startMending(
     roster.state.needsSurvey = true;
   } else if (member.stage.name === "damaged" && !member.silence && !member.hasOldKit) {
     const { isWhole } = prospectOf(roster, shard);
-    if (!isWhole && !isAbandoned) return;
+    if ((!isWhole && !isAbandoned) || member.stage.cause === FOREIGN) return;
     const detail = `it ${member.stage.cause}, and goes on without what it has lost`;
     note(
       context,

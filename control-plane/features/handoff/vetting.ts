@@ -5,6 +5,7 @@ import { firstNot } from "../../../ring/search.ts";
 import { holdingsOf } from "./holdings.ts";
 import type { Stage } from "./state.ts";
 
+export const FOREIGN = "has the disk of another shard or ring";
 export const OUTDATED = "has a disk that is older than it was";
 
 export interface Expected {
@@ -18,8 +19,7 @@ export interface Expected {
 export function damageIn(greeting: Greeting, expected: Expected): string | undefined {
   const { barred, hashing, ring = expected.ring, progress } = greeting;
   if (hashing === undefined) return "has an empty disk, or one without the ring's ownership";
-  if (barred === "swapped" || hashing !== expected.hashing || ring !== expected.ring)
-    return "has the disk of another shard or ring";
+  if (barred === "swapped" || hashing !== expected.hashing || ring !== expected.ring) return FOREIGN;
   if (barred === "outdated" || (progress && isBehind(progress, expected.progress))) return OUTDATED;
   return undefined;
 }

@@ -6,7 +6,7 @@ import { newestOn } from "./by-hand.ts";
 import { atSomeStep } from "./faults.ts";
 import { survivesLostDisk } from "./settings.ts";
 import type { Site } from "./site.ts";
-import { type Ring, type World } from "./world.ts";
+import type { Ring, World } from "./world.ts";
 
 /** The control plane greets every shard each 8 s, so by then it has an opinion of the disk. */
 const NOTICED_MS = 13_000;

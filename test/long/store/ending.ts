@@ -1,4 +1,5 @@
 // Once the faults have healed: follow the advice in `status`, and check that everything is there.
+import { MemoryStorage } from "../../../origin/index.ts";
 import { HEALTHY_NETWORK } from "../../support/sim/network.ts";
 import { isIdle, RING_PATH } from "../../support/store/admin.ts";
 import { abortAll, newestOn } from "./by-hand.ts";
@@ -77,6 +78,12 @@ async function followAdvice(world: World) {
         site.kill();
         site.start();
       }
+    }
+    for (const { shard } of status.kitErrors.filter(({ error }) => /give it an empty/.test(error))) {
+      const site = world.homeOf(shard);
+      site.kill();
+      site.disk = new MemoryStorage();
+      site.start();
     }
     if (/repair/i.test(advice)) await verify(world, true);
     const isHopeless = world.hasMistyped && status.addressMoves?.length > 0;

@@ -23,8 +23,10 @@ export interface Parts {
   readonly server: Server;
 }
 
+type Reply<Name extends ControlCall> = Promise<AnswerOf<Name>> | Promise<void>;
+
 type ControlHandlers = {
-  readonly [Name in ControlCall]: (parts: Parts, body: BodyOf<Name>) => Promise<AnswerOf<Name> | void>;
+  readonly [Name in ControlCall]: (parts: Parts, body: BodyOf<Name>) => Reply<Name>;
 };
 
 const CONTROL: ControlHandlers = {
@@ -86,13 +88,13 @@ function isControlCall(name: string): name is ControlCall {
   return Object.hasOwn(CONTROL_CALLS, name);
 }
 
-function answerControl<Name extends ControlCall>(
+async function answerControl<Name extends ControlCall>(
   parts: Parts,
   name: Name,
   bytes: Uint8Array,
-): Promise<AnswerOf<Name> | void> {
+): Promise<object> {
   const body = readCall(CONTROL_CALLS[name][0], bytes) as BodyOf<Name>;
-  const perform = (): Promise<AnswerOf<Name> | void> => CONTROL[name](parts, body);
+  const perform = async (): Promise<object> => (await CONTROL[name](parts, body)) ?? {};
   return OUT_OF_TURN.has(name) ? perform() : parts.shard.inTurn(perform);
 }
 

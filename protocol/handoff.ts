@@ -36,7 +36,7 @@ const policy = z.object({
 });
 export type Policy = z.infer<typeof policy>;
 
-/** Which disk a shard has, and how far it has got. Each disk that it is given has a higher number. */
+/** Which disk a shard has, and how far it has got. Each enrolment gives the disk a higher number. */
 export const progress = z.object({ disk: number, mark: number });
 export type Progress = z.infer<typeof progress>;
 
@@ -121,8 +121,6 @@ const enrolment = z.object({
   /** `ranges` is start, end, start, end, … */
   groups: list(z.object({ holders: ids, ranges: list(hash) })),
   pins: list(pin),
-  /** The disk gets the directory's sequence as its number, which outdates every other copy of it. */
-  isNewDisk: flag,
   /** The shard serves nothing until its next enrolment. */
   recovering: flag,
 });

@@ -2,7 +2,6 @@
 import example, { KvShard as Example } from "../../examples/kv-shard/worker.ts";
 import type { StoredRecord } from "../../origin/index.ts";
 import { decodePage, encodePage } from "../../origin/transfer/summary.ts";
-import { CALL_HEADER } from "../../protocol/call.ts";
 import { HASH_MAX } from "../../protocol/handoff.ts";
 import { hasher } from "../../ring/hash/index.ts";
 
@@ -13,6 +12,8 @@ export class KvShard extends Example {
   override async fetch(request: Request): Promise<Response> {
     const { pathname, searchParams } = new URL(request.url);
     if (pathname === "/dump") return new Response(this.dump());
+    if (pathname === "/is-empty")
+      return Response.json(this.storage.scan(0, HASH_MAX, undefined, 1, true).length === 0);
     if (pathname === "/fill") this.fill(Number(searchParams.get("from")), Number(searchParams.get("count")));
     else if (pathname === "/load") await this.load(searchParams.get("source")!);
     else if (pathname !== "/count") return super.fetch(request);
@@ -71,15 +72,4 @@ export class KvShard extends Example {
   }
 }
 
-/** The time spent in `copy` calls, taken outside the object so that it includes making them durable. */
-let copyMs = 0;
-
-export default {
-  async fetch(...call: Parameters<typeof example.fetch>): Promise<Response> {
-    if (call[0].url.endsWith("/copy-ms")) return new Response(String(copyMs));
-    const startedAt = Date.now();
-    const response = await example.fetch(...call);
-    if (call[0].headers.get(CALL_HEADER) === "copy") copyMs += Date.now() - startedAt;
-    return response;
-  },
-};
+export default example;

@@ -54,7 +54,7 @@ export async function greet(shard: Shard, { tenures }: BodyOf<"hello">): Promise
 export async function enrol(shard: Shard, enrolment: Enrolment): Promise<void> {
   const { id, state, storage } = shard;
   const { peers, ...directory } = enrolment.directory;
-  const { ring, hashing, version, isNewDisk, recovering } = enrolment;
+  const { ring, hashing, version, recovering } = enrolment;
   const { sequence } = directory;
   const before = state.profile;
   checkNotLate(shard, sequence);
@@ -68,12 +68,11 @@ export async function enrol(shard: Shard, enrolment: Enrolment): Promise<void> {
       `shard ${id} has records of another shard, or of a ring with another hash or seed; give it its own disk, or an empty one`,
     );
   }
-  const disk = isNewDisk ? sequence : (state.progress?.disk ?? sequence);
   await state.update({
     ...enrolled(state.tenures, id, enrolment, isOwn && shard.directory !== undefined),
     profile: {
       sequence,
-      enrolled: { sequence, hashing, ring, shard: id, disk },
+      enrolled: { sequence, hashing, ring, shard: id },
       directory: merged(isOwn ? before.directory : undefined, directory),
       version,
       barred: recovering ? "recovering" : undefined,

@@ -5,13 +5,13 @@ import type { Storage } from "../storage.ts";
 import { Claim, readEntry } from "./claim.ts";
 import { type TenureEdits, Tenures } from "./tenures.ts";
 
-export interface Enrolled {
+interface Enrolled {
+  /** Also the disk's number, which outdates every other copy of it. */
   readonly sequence: number;
   readonly hashing: string;
-  /** Absent, like `shard` and `disk`, from format 1. */
+  /** Absent, like `shard`, from format 1. */
   readonly ring?: string;
   readonly shard?: string;
-  readonly disk?: number;
 }
 
 interface Profile {
@@ -68,7 +68,7 @@ export class KitState {
 
   get progress(): Progress | undefined {
     const { enrolled } = this.profile;
-    return enrolled && { disk: enrolled.disk ?? enrolled.sequence, mark: this.#mark };
+    return enrolled && { disk: enrolled.sequence, mark: this.#mark };
   }
 
   /** Takes effect only once it is durable, and raises the mark: an image from before it is then known to be old. */

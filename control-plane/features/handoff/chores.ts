@@ -42,14 +42,22 @@ export async function announce({ roster, line }: Context, member: Member, decisi
 export async function sendOwnership(
   { roster, line }: Context,
   callee: Callee,
-  disk: { readonly isNewDisk: boolean; readonly recovering: boolean },
+  { recovering }: { readonly recovering: boolean },
 ): Promise<void> {
   const hashing = await roster.hashing();
   const { layout, version } = roster.ring;
   const { groups, pins } = holdingsOf(layout, callee.address.id);
   const concerned = [...groups.flatMap(({ holders }) => holders), ...pins.map(({ holder }) => holder)];
   const directory = await line.directoryFor(callee, concerned);
-  await line.call(callee, "enrol", { directory, ring: roster.name, hashing, version, groups, pins, ...disk });
+  await line.call(callee, "enrol", {
+    directory,
+    ring: roster.name,
+    hashing,
+    version,
+    groups,
+    pins,
+    recovering,
+  });
 }
 
 /** Puts a shard into service. */
@@ -57,7 +65,7 @@ export async function enrol(context: Context, member: Member): Promise<void> {
   const { roster } = context;
   const { address, stage } = member;
   const told = roster.directories()(address.id);
-  await sendOwnership(context, member, { isNewDisk: stage.name === "joining", recovering: false });
+  await sendOwnership(context, member, { recovering: false });
   if (member.stage !== stage || member.address !== address) return;
   member.stage = { name: "current" };
   member.told = told;

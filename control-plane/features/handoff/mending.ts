@@ -75,7 +75,7 @@ async function renumber(context: Context, member: Member, stage: Mending): Promi
   const { sources, isWhole } = prospectOf(context.roster, member.address.id);
   if (!isWhole && !stage.isAbandoned)
     return { name: "damaged", cause: "lacks the other holders to be refilled from" };
-  await sendOwnership(context, member, { isNewDisk: true, recovering: true });
+  await sendOwnership(context, member, { recovering: true });
   return { ...stage, refill: { sources, done: 0 } };
 }
 

@@ -43,7 +43,7 @@ export class Relocation {
       case "greet":
         return this.#greet();
       case "enrol":
-        await sendOwnership(this.#context, phase.target, { isNewDisk: true, recovering: true });
+        await sendOwnership(this.#context, phase.target, { recovering: true });
         return { name: "copy", target: phase.target };
       case "retire":
         if (!this.#isWanted()) return { name: "moved" };

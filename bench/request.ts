@@ -90,7 +90,7 @@ async function startContender(
       bindings: { ORIGIN: origin },
       kvNamespaces: ["RINGWAY_KV"],
       durableObjects: { RINGWAY_CONTROL: { className: "Reports", scriptName: "control" } },
-      compatibilityFlags: entry.endsWith(".js") ? ["nodejs_compat"] : [],
+      compatibilityFlags: entry.endsWith(".js") ? ["nodejs_compat"] : rings ? ["enable_request_signal"] : [],
     }),
     worker("control", CONTROL, { durableObjects: { RINGWAY_CONTROL: "Reports" } }),
   ]);

@@ -10,6 +10,11 @@ export const MOVED_HEADER = "ringway-moved";
 export const SHARD_HEADER = "ringway-shard";
 export const STAMP_HEADER = "ringway-stamp";
 export const HOLDERS_HEADER = "ringway-holders";
+export const REQUEST_ID_HEADER = "ringway-request-id";
+/** Names the shard at which a broadcast goes on. */
+export const RESUME_HEADER = "ringway-resume";
+/** A query parameter with a random value, which gets a request past a cache that cannot be bypassed. */
+export const FRESH_PARAMETER = "ringway-fresh";
 
 /** Bindings that `ringway dev` and tests set. A deployed Worker has neither. */
 export interface LocalEnv {

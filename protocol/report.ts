@@ -9,6 +9,8 @@ export const PERIOD_MS = 12_000;
 export const FIRST = 1;
 export const KEY_MISSING = 2;
 export const WRITE = 4;
+/** A cache that the router cannot bypass answered for the shard, whatever the router then did. */
+export const CACHED = 8;
 
 /** One sampled call to a shard, or with no shard, a request that was refused for having no key. */
 export type SampledCall = readonly [

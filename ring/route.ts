@@ -1,6 +1,7 @@
 // Route patterns: `[SCHEME://]HOST[/PATH]`, where HOST may start with `*` and PATH may end with it.
 // The closer host wins, then the closer path, then a stated scheme.
 import { type Address, parseAddress } from "./address.ts";
+import { isLoose, loosePath, plainPath } from "./path.ts";
 
 interface Route {
   /** Empty for either. */
@@ -48,7 +49,7 @@ function hostOf(name: string): string {
 
 /** Escapes a path as a client would. The last character keeps a prefix such as `/.` from being resolved. */
 function pathOf(path: string): string {
-  return /^[\w/-]*$/.test(path) ? path : new URL(`http://host${path}x`).pathname.slice(0, -1);
+  return /^[\w/-]*$/.test(path) ? path : plainPath(new URL(`http://host${path}x`).pathname.slice(0, -1));
 }
 
 /** The same text for every spelling of one pattern. */
@@ -61,6 +62,12 @@ export function canonicalRoute(pattern: string): string {
 export function routeHost(pattern: string): string | undefined {
   const { wildcard, host } = routeOf(pattern);
   return wildcard ? undefined : host;
+}
+
+/** A keyless route for any host means any of the hosts of `routes`. */
+export function servesOneHost(routes: readonly string[], keyless: readonly string[]): boolean {
+  const hosts = new Set([...routes, ...keyless.filter((route) => routeOf(route).host !== "")].map(routeHost));
+  return hosts.size === 1 && !hosts.has(undefined);
 }
 
 /** Whether some request matches both patterns, and `pattern` wins or ties. */
@@ -80,6 +87,8 @@ export function takesFrom(pattern: string, other: string): boolean {
   );
 }
 
+type Place = Pick<Address, "scheme" | "host" | "path">;
+type Entries<T> = readonly (readonly [pattern: string, value: T])[];
 type ByScheme<T> = Record<string, T | undefined>;
 
 /** The routes of one host pattern. */
@@ -116,25 +125,39 @@ export class Routes<T> {
   readonly #hosts = new Map<string, Paths<T>>();
   #hasNamedHosts = false;
   #hasDomains = false;
+  readonly #entries: Entries<T>;
+  #loose: Routes<T> | undefined;
 
-  constructor(entries: Iterable<readonly [pattern: string, value: T]>) {
+  constructor(entries: Entries<T>, readPath: (path: string) => string = (path) => path) {
+    this.#entries = entries;
     for (const [pattern, value] of entries) {
       const route = routeOf(pattern);
       const name = route.wildcard + route.host;
       const paths = this.#hosts.get(name) ?? new Paths<T>();
-      paths.add(route, value);
+      paths.add({ ...route, path: readPath(route.path) }, value);
       this.#hosts.set(name, paths);
       this.#hasNamedHosts ||= route.wildcard === "";
       this.#hasDomains ||= route.wildcard !== "" && route.host !== "";
     }
   }
 
-  match({ scheme, host, path }: Pick<Address, "scheme" | "host" | "path">): T | undefined {
+  match({ scheme, host, path: written }: Place): T | undefined {
+    const path = plainPath(written);
     return (
       (this.#hasNamedHosts ? this.#at(host, scheme, path) : undefined) ??
       (this.#hasDomains ? this.#inDomains(host, scheme, path) : undefined) ??
       this.#at("*", scheme, path)
     );
+  }
+
+  /** The match as the most lenient server would read the path. `usual` is given where all servers read it alike. */
+  matchLoosely({ scheme, host, path }: Place, usual: T | undefined): T | undefined {
+    if (!isLoose(path)) return usual;
+    this.#loose ??= new Routes(
+      this.#entries,
+      (written) => (isLoose(written) && loosePath(written)) || written,
+    );
+    return this.#loose.match({ scheme, host, path: loosePath(path) ?? "" });
   }
 
   #inDomains(host: string, scheme: string, path: string): T | undefined {

@@ -39,6 +39,14 @@ export interface Broadcast {
   readonly tokenSha256: string;
 }
 
+/** Another CDN in front of the router. */
+export interface TrustedProxy {
+  readonly ipHeader: string;
+  readonly secretHeader: string;
+  /** Several, while the secret is being changed. */
+  readonly secretSha256: string | readonly string[];
+}
+
 /** Everything in a spec but its shards and pins. */
 export interface Rules {
   readonly mode: "cache" | "store";
@@ -67,6 +75,7 @@ export interface Rules {
   readonly preserveHost: boolean;
   /** The Cloudflare zone (`example.com`) inside which `preserveHost` can use `resolveOverride`. */
   readonly dnsZone?: string;
+  readonly trustedProxy?: TrustedProxy;
   readonly broadcast?: Broadcast;
   readonly handoff: "manual" | "auto";
   readonly rebalance: "manual" | "auto";

@@ -1,44 +1,37 @@
 // One call to one shard.
+import {
+  failureIn,
+  failureOfThrown,
+  type GatewayFailure,
+  isCallLimit,
+  isFromCache,
+  mayBeFailure,
+} from "../protocol/gateway.ts";
 import { shardToken } from "../ring/digest.ts";
 import { ignore, type Payload } from "./body/pipe.ts";
-import type { ErrorCode } from "./errors.ts";
+import { type Failure, refusal } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
 import { callShard } from "./outbound.ts";
 import type { Fetcher } from "./platform.ts";
 import type { Target } from "./ring.ts";
 
+export type { Failure };
+
 export interface Answer {
   readonly response: Response;
   /** The id of the shard that answered. */
   readonly shard: string;
+  /** Where that shard is, for rewriting the addresses in its answer. */
+  readonly target?: Target;
   /** The shard gathered a quorum itself, because this router's view of the holders is out of date. */
   readonly isQuorum?: boolean;
 }
 
-export interface Failure {
-  readonly response?: undefined;
-  readonly code: ErrorCode;
-  /** Certainly not received, so even a POST may be sent again. */
-  readonly neverArrived: boolean;
-}
-
 export type Outcome = Answer | Failure;
 
-const LOST: Failure = { code: "shard_failed", neverArrived: false };
-const UNREACHABLE: Failure = { code: "shard_failed", neverArrived: true };
 const TIMED_OUT: Failure = { code: "shard_timeout", neverArrived: false };
-
-/** In production most failures arrive as Cloudflare's own responses, whose pages name the shard's host. */
-const CLOUDFLARE_FAILURES: Readonly<Record<number, Failure>> = {
-  520: LOST,
-  521: UNREACHABLE,
-  522: LOST,
-  523: UNREACHABLE,
-  524: TIMED_OUT,
-  525: UNREACHABLE,
-  526: UNREACHABLE,
-  530: UNREACHABLE,
-};
+/** A shard that breaks off after the client has kept it waiting this long may only have lost patience. */
+const SLOW_CLIENT_MS = 100;
 
 /**
  * Without an `aborter`, a call that times out is left to end with the client's request. That is the usual case,
@@ -46,63 +39,139 @@ const CLOUDFLARE_FAILURES: Readonly<Record<number, Failure>> = {
  */
 export function attempt(exchange: Exchange, target: Target, payload: Payload): Promise<Outcome> {
   const { isolate, ring, env } = exchange;
-  const { platform } = isolate;
   const { id, binding } = target.shard;
-  const fetcher = binding ? (env as unknown as Record<string, Fetcher | undefined>)[binding] : platform;
-  if (!fetcher?.fetch) return Promise.resolve({ code: "missing_binding", neverArrived: true });
   if (env.RINGWAY_SECRET && !target.token) {
     return shardToken(env.RINGWAY_SECRET, ring.view.name, id).then((token) => {
       target.token = token;
       return attempt(exchange, target, payload);
     });
   }
+  const fetcher = binding
+    ? (env as unknown as Record<string, Fetcher | undefined>)[binding]
+    : isolate.platform;
+  return new Promise((resolve) => new Attempt(exchange, target, payload, resolve).start(fetcher));
+}
 
-  return new Promise((resolve) => {
-    const startedAt = exchange.isSampled ? platform.now() : 0;
-    let isOver = false;
-    const finish = (outcome: Outcome): void => {
-      if (isOver) discard(outcome.response);
-      else {
-        isOver = true;
-        platform.clearTimeout(timer);
-        learnFrom(outcome, exchange, target, startedAt);
-        resolve(outcome);
+class Attempt {
+  readonly #exchange: Exchange;
+  readonly #target: Target;
+  readonly #payload: Payload;
+  readonly #resolve: (outcome: Outcome) => void;
+  readonly #startedAt: number;
+  /** The call's body comes from the client as it goes. */
+  readonly #isStreaming: boolean;
+  readonly #waitedMsBefore: number;
+  #metCache = false;
+  #isOver = false;
+
+  constructor(exchange: Exchange, target: Target, payload: Payload, resolve: (outcome: Outcome) => void) {
+    this.#exchange = exchange;
+    this.#target = target;
+    this.#payload = payload;
+    this.#resolve = resolve;
+    this.#startedAt = exchange.isolate.platform.now();
+    this.#isStreaming = payload.body !== undefined && !(payload.body instanceof Uint8Array);
+    this.#waitedMsBefore = exchange.upload?.inflow?.waitedMs ?? 0;
+  }
+
+  start(fetcher: Fetcher | undefined): void {
+    if (!fetcher?.fetch) {
+      this.#finish(refusal("missing_binding"));
+      return;
+    }
+    this.#exchange.timers.set(this.#onSilence, this.#exchange.ring.rules.timeoutMs);
+    this.#call(fetcher);
+  }
+
+  async #call(fetcher: Fetcher): Promise<void> {
+    const exchange = this.#exchange;
+    const target = this.#target;
+    const { method } = this.#payload.instead ?? exchange;
+    let response: Response | undefined;
+    try {
+      response = await callShard(fetcher, exchange, target, this.#payload, this.#metCache);
+      const mayUseCache = exchange.mayUseEdgeCache && !this.#payload.instead;
+      if ((method === "GET" || method === "HEAD") && !mayUseCache && isFromCache(response.headers)) {
+        const hasAskedAgain = this.#metCache;
+        this.#metCache = true;
+        if (!exchange.acceptsCachedAnswer) {
+          discard(response);
+          const mayAskAgain = !hasAskedAgain && !this.#isOver && !this.#isStreaming;
+          return mayAskAgain ? this.#call(fetcher) : this.#finish(refusal("cached_answer"));
+        }
       }
-    };
-    const timer = platform.setTimeout(() => {
-      finish(TIMED_OUT);
-      payload.aborter?.abort();
-    }, ring.rules.timeoutMs);
-    callShard(fetcher, exchange, target, payload).then(
-      (response) => finish(outcomeOf(response, id)),
-      () => finish(LOST),
-    );
-  });
+      const failure = mayBeFailure(response.status) ? await failureIn(response, method) : undefined;
+      if (failure) discard(response);
+      this.#finish(failure ? shardFailure(failure) : { response, shard: target.shard.id, target });
+    } catch (error) {
+      discard(response);
+      const fault = this.#isStreaming ? exchange.upload?.clientFault : undefined;
+      if (fault) this.#finish({ code: fault, neverArrived: false }, error);
+      else
+        this.#finish(
+          isCallLimit(error) ? refusal("call_limit") : shardFailure(failureOfThrown(error)),
+          error,
+        );
+    }
+  }
+
+  /** `timeoutMs` counts from the last time that any of the body moved. */
+  readonly #onSilence = (): void => {
+    const { upload, ring, isolate, timers } = this.#exchange;
+    const inflow = this.#isStreaming ? upload?.inflow : undefined;
+    const leftMs =
+      inflow && inflow.movedAt > this.#startedAt
+        ? inflow.movedAt + ring.rules.timeoutMs - isolate.platform.now()
+        : 0;
+    if (leftMs > 0) {
+      timers.set(this.#onSilence, leftMs);
+      return;
+    }
+    if (inflow?.isWaiting) upload?.markStalled();
+    this.#finish(inflow?.isWaiting ? { code: "client_timeout", neverArrived: false } : TIMED_OUT);
+    this.#payload.aborter?.abort();
+  };
+
+  #finish(outcome: Outcome, error?: unknown): void {
+    if (this.#isOver) {
+      discard(outcome.response);
+      return;
+    }
+    this.#isOver = true;
+    const exchange = this.#exchange;
+    const { ejections, platform } = exchange.isolate;
+    const isShardAtFault = !outcome.response && this.#isShardAtFault(outcome);
+    exchange.timers.clear(this.#onSilence);
+    if (outcome.response) ejections.succeeded(this.#target, exchange);
+    else if (isShardAtFault && (outcome.code !== "shard_timeout" || exchange.ring.rules.retry.ejectOnTimeout))
+      ejections.failed(this.#target, exchange);
+
+    const { id } = this.#target.shard;
+    const latencyMs = platform.now() - this.#startedAt;
+    // What the client or the router did wrong is no error of the shard's, in its figures either.
+    if (outcome.response || isShardAtFault || this.#metCache)
+      exchange.record(id, outcome.response?.status ?? 0, latencyMs, this.#metCache);
+    exchange.trace.add(id, outcome.response ?? outcome, latencyMs, error);
+    this.#resolve(outcome);
+  }
+
+  #isShardAtFault({ code, neverArrived }: Failure): boolean {
+    if (code !== "shard_failed" && code !== "shard_timeout") return code === "missing_binding";
+    if (neverArrived) return true;
+    const { request, upload } = this.#exchange;
+    if (request.signal.aborted || this.#payload.aborter?.signal.aborted) return false;
+    if (!this.#isStreaming) return true;
+    // There is no telling how the body of a GET is getting on.
+    const inflow = upload?.inflow;
+    if (!inflow) return false;
+    const hasKeptUp = inflow.waitedMs - this.#waitedMsBefore < SLOW_CLIENT_MS;
+    return inflow.state === "ended" || code === "shard_timeout" || hasKeptUp;
+  }
 }
 
-function outcomeOf(response: Response, shard: string): Outcome {
-  const { status } = response;
-  // workerd takes an interim response, such as 103, for the answer, and cannot pass on a status past 599.
-  const isUnusable = status < 200 ? status !== 101 : status > 599;
-  const failure = isUnusable ? LOST : status >= 520 && CLOUDFLARE_FAILURES[status];
-  if (!failure) return { response, shard };
-  discard(response);
-  return failure;
-}
-
-function learnFrom(outcome: Outcome, exchange: Exchange, target: Target, startedAt: number): void {
-  const { ejections, platform } = exchange.isolate;
-  if (outcome.response) ejections.succeeded(target);
-  else if (isShardAtFault(exchange, outcome)) ejections.failed(target);
-  if (exchange.isSampled)
-    exchange.record(target.shard.id, outcome.response?.status ?? 0, platform.now() - startedAt);
-}
-
-function isShardAtFault({ ring, upload, request }: Exchange, failure: Failure): boolean {
-  if (failure.neverArrived) return true;
-  // A client that stalls or hangs up in the middle of its body looks just like a shard that does.
-  if ((upload && !upload.hasEnded) || request.signal.aborted) return false;
-  return failure !== TIMED_OUT || ring.rules.retry.ejectOnTimeout;
+function shardFailure(failure: GatewayFailure): Failure {
+  if (failure.cause === "proxy_configuration_error") return refusal("missing_binding");
+  return { code: failure.cause === "http_response_timeout" ? "shard_timeout" : "shard_failed", ...failure };
 }
 
 /** Frees the connection of a response that nobody will read. */

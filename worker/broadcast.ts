@@ -1,8 +1,9 @@
 // A request for every shard, such as a purge.
+import { RESUME_HEADER } from "../protocol/names.ts";
 import { sameDigest, sha256Hex } from "../ring/digest.ts";
 import { attempt, discard } from "./attempt.ts";
 import type { Payload } from "./body/pipe.ts";
-import { refuse } from "./errors.ts";
+import { type Failure, refusal } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
 
 /** Workers queue any further connection, and its timeout would run while it waited. */
@@ -15,31 +16,46 @@ interface Result {
 }
 
 export function isBroadcast({ ring, method, address }: Exchange): boolean {
-  return Boolean(ring.rules.broadcast?.methods.includes(method) || ring.broadcastRoutes?.match(address));
+  return Boolean(ring.rules.broadcast?.methods.includes(method) || ring.isBroadcastRoute(address));
 }
 
-export async function broadcast(exchange: Exchange): Promise<Response> {
+export async function broadcast(exchange: Exchange): Promise<Response | Failure> {
   const { ring, headers, upload } = exchange;
   const token = /^bearer +(\S+)$/i.exec(headers.get("authorization") ?? "")?.[1];
   if (!token || !sameDigest(await sha256Hex(token), ring.rules.broadcast!.tokenSha256.toLowerCase())) {
-    return refuse("broadcast_denied");
+    return refusal("broadcast_denied");
   }
   const body = await exchange.bodyUpTo(ring.rules.retry.bodyBytes);
-  if (upload && !body) return refuse(upload.problem ?? "broadcast_too_large");
+  if (upload && !body) return refusal(upload.problem ?? "broadcast_too_large");
 
   // The token is the router's business, and an answer from a cache would prove nothing.
   exchange.forwarded.delete("authorization");
-  exchange.mayUseEdgeCache = false;
+  exchange.distrustCaches();
+  const resumed = headers.get(RESUME_HEADER);
+  const results = await sendToAll(exchange, (resumed && ring.indexOf(resumed)) || 0, body);
+  const missed = results.filter(({ status = 0 }) => status < 200 || status > 299).map(({ shard }) => shard);
+  if (missed.length === 0) return Response.json({ missed, results });
+  const resume = results.find(({ error }) => error === "call_limit")?.shard;
+  return { code: "broadcast_incomplete", neverArrived: false, members: { missed, results, resume } };
+}
+
+/** No Worker can ask what its limit on calls is, so this goes on until the runtime refuses one, and no further. */
+async function sendToAll(exchange: Exchange, start: number, body: Payload["body"]): Promise<Result[]> {
+  const { ring } = exchange;
   const results: Result[] = [];
-  const indexes = ring.view.flags.keys();
+  let next = start;
+  let isAtLimit = false;
   const connections = Array.from({ length: CONNECTIONS_MAX }, async () => {
-    for (const index of indexes) results[index] = await sendTo(exchange, index, body);
+    for (let index = next++; index < ring.view.flags.length; index = next++) {
+      const result = isAtLimit
+        ? { shard: ring.target(index).shard.id, error: "call_limit" }
+        : await sendTo(exchange, index, body);
+      isAtLimit ||= result.error === "call_limit";
+      results[index - start] = result;
+    }
   });
   await Promise.all(connections);
-  const missed = results.filter(({ status = 0 }) => status < 200 || status > 299).map(({ shard }) => shard);
-  return missed.length > 0
-    ? refuse("broadcast_incomplete", { missed, results })
-    : Response.json({ missed, results });
+  return results;
 }
 
 async function sendTo(exchange: Exchange, index: number, body: Payload["body"]): Promise<Result> {

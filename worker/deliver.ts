@@ -1,9 +1,9 @@
 // Gets a request to one shard, or to the one that has taken its key over.
-import { MOVED_HEADER, SHARD_HEADER } from "../protocol/names.ts";
+import { MOVED_HEADER } from "../protocol/names.ts";
 import { attempt, discard, type Outcome } from "./attempt.ts";
 import type { Payload } from "./body/pipe.ts";
-import { refuse } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
+import { withHeaders } from "./response.ts";
 
 const MISDIRECTED = 421;
 const MOVES_MAX = 3;
@@ -15,7 +15,7 @@ export async function deliver(exchange: Exchange, index: number, payload: Payloa
   const upload = instead ? undefined : exchange.upload;
   for (let moves = 0; ; moves++) {
     if (upload && !payload.body) payload = { ...payload, ...(await upload.open(ring.rules.retry.bodyBytes)) };
-    if (upload?.problem === "incomplete_body") return { code: upload.problem, neverArrived: false };
+    if (upload?.clientFault) return { code: upload.clientFault, neverArrived: false };
     const outcome = await attempt(exchange, ring.target(index), payload);
     const { response } = outcome;
     // Only a store's shards forward, so a cache is spared the look at every response's headers.
@@ -26,16 +26,17 @@ export async function deliver(exchange: Exchange, index: number, payload: Payloa
     const shard = /\bshard="?([\w.-]+)/.exec(moved)?.[1] ?? "";
     const version = Number(/\bversion=(\d+)/.exec(moved)?.[1]);
     if (version > ring.view.version) exchange.isolate.snapshots.refreshEarly(exchange.env, exchange.context);
+    const next = shard ? ring.indexOf(shard) : undefined;
     if (response.status !== MISDIRECTED) {
       return {
-        response: withHeader(response, MOVED_HEADER, null),
+        response: withHeaders(response, [[MOVED_HEADER, []]]),
+        target: next === undefined ? outcome.target : ring.target(next),
         shard: shard || outcome.shard,
         isQuorum: !shard,
       };
     }
 
     discard(response);
-    const next = ring.indexOf(shard);
     if (
       next === undefined ||
       ring.isDown(next) ||
@@ -47,20 +48,4 @@ export async function deliver(exchange: Exchange, index: number, payload: Payloa
     index = next;
     payload = { instead };
   }
-}
-
-/** What the client gets. */
-export function respond({ ring }: Exchange, outcome: Outcome): Response {
-  if (!outcome.response) return refuse(outcome.code);
-  return ring.rules.exposeShard
-    ? withHeader(outcome.response, SHARD_HEADER, outcome.shard)
-    : outcome.response;
-}
-
-/** A fetched response's headers cannot be changed. The copy keeps its body unread, and its WebSocket. */
-function withHeader(response: Response, name: string, value: string | null): Response {
-  const copy = new Response(response.body, response);
-  if (value === null) copy.headers.delete(name);
-  else copy.headers.set(name, value);
-  return copy;
 }

@@ -2,59 +2,114 @@ import type { Platform } from "./platform.ts";
 import type { Target } from "./ring.ts";
 
 const FAILURES_TO_EJECT = 5;
+/** Fewer keys than this may be at fault themselves, as with a URL that crashes its handler. */
+const KEYS_TO_EJECT = 3;
 const PAUSE_MS_MIN = 1_000;
 const PAUSE_MS_MAX = 16_000;
 /** So that shards which have left their ring do not pile up. */
 const FORGET_MS = 600_000;
+const KEYS_PER_SHARD_MAX = 64;
 
-interface Streak {
-  failures: number;
-  failedAt: number;
-  pauseMs: number;
-  pausedUntil: number;
+/** Failures in a row, and the growing pauses that they earn. */
+class Streak {
+  failures = 0;
+  isEjected = false;
+  #pauseMs = PAUSE_MS_MIN;
+  #pausedUntil = 0;
+
+  add(now: number, mayEject: boolean): void {
+    if (++this.failures < FAILURES_TO_EJECT || !mayEject || this.isEjected) return;
+    this.isEjected = true;
+    this.#pausedUntil = now + this.#pauseMs;
+  }
+
+  admit(now: number): boolean {
+    if (!this.isEjected) return true;
+    if (now < this.#pausedUntil) return false;
+    // The next pause starts now: the request that is let through may be cancelled and never report back.
+    this.#pauseMs = Math.min(2 * this.#pauseMs, PAUSE_MS_MAX);
+    this.#pausedUntil = now + this.#pauseMs;
+    return true;
+  }
 }
 
-/** The shards that keep failing, as one isolate sees them. */
+interface Troubles {
+  /** Since the shard's last answer to anyone. */
+  overall: Streak;
+  readonly recentKeys: Set<number>;
+  /** Since its last answer for that key. The key that failed longest ago comes first. */
+  readonly byKey: Map<number, Streak>;
+  failedAt: number;
+}
+
+/** A request, as far as blame goes. */
+interface Subject {
+  readonly subject: number;
+}
+
+/** The shards that keep failing, for everyone or for one key, as one isolate sees them. */
 export class Ejections {
   readonly #platform: Platform;
-  /** Only shards whose last call failed, the longest ago first. */
-  readonly #streaks = new Map<string, Streak>();
+  /** The shard that failed longest ago comes first. */
+  readonly #shards = new Map<string, Troubles>();
 
   constructor(platform: Platform) {
     this.#platform = platform;
   }
 
   /** Whether to try the shard in its turn. After each pause this lets one request through, so ask only to send. */
-  admit(target: Target): boolean {
-    const streak = this.#streaks.size > 0 ? this.#streaks.get(target.identity) : undefined;
-    if (!streak || streak.failures < FAILURES_TO_EJECT) return true;
-    const now = this.#platform.now();
-    if (now < streak.pausedUntil) return false;
-    // The next pause starts now: the request that is let through may be cancelled and never report back.
-    streak.pauseMs = Math.min(2 * streak.pauseMs, PAUSE_MS_MAX);
-    streak.pausedUntil = now + streak.pauseMs;
-    return true;
+  admit(target: Target, request: Subject): boolean {
+    const troubles = this.#troublesOf(target);
+    if (!troubles) return true;
+    const streak = troubles.overall.isEjected ? troubles.overall : troubles.byKey.get(request.subject);
+    return streak?.admit(this.#platform.now()) ?? true;
   }
 
-  succeeded(target: Target): void {
-    if (this.#streaks.size > 0) this.#streaks.delete(target.identity);
-  }
-
-  failed({ identity }: Target): void {
-    const now = this.#platform.now();
-    const streak = this.#streaks.get(identity) ?? {
-      failures: 0,
-      failedAt: 0,
-      pauseMs: PAUSE_MS_MIN,
-      pausedUntil: 0,
-    };
-    streak.failedAt = now;
-    if (++streak.failures === FAILURES_TO_EJECT) streak.pausedUntil = now + streak.pauseMs;
-    this.#streaks.delete(identity);
-    this.#streaks.set(identity, streak);
-    for (const [other, { failedAt }] of this.#streaks) {
-      if (now - failedAt < FORGET_MS) break;
-      this.#streaks.delete(other);
+  succeeded(target: Target, request: Subject): void {
+    const troubles = this.#troublesOf(target);
+    if (!troubles) return;
+    troubles.byKey.delete(request.subject);
+    // What failed while the whole shard did is no fault of its key.
+    if (troubles.overall.isEjected || troubles.byKey.size === 0) this.#shards.delete(target.identity);
+    else if (troubles.overall.failures > 0) {
+      troubles.overall = new Streak();
+      troubles.recentKeys.clear();
     }
   }
+
+  failed(target: Target, { subject }: Subject): void {
+    const now = this.#platform.now();
+    const troubles: Troubles = this.#troublesOf(target) ?? {
+      overall: new Streak(),
+      recentKeys: new Set(),
+      byKey: new Map(),
+      failedAt: now,
+    };
+    const { overall, recentKeys, byKey } = troubles;
+    if (recentKeys.size < KEYS_TO_EJECT) recentKeys.add(subject);
+    overall.add(now, recentKeys.size === KEYS_TO_EJECT);
+
+    const streak = byKey.get(subject) ?? new Streak();
+    streak.add(now, true);
+    setLast(byKey, subject, streak);
+    if (byKey.size > KEYS_PER_SHARD_MAX) byKey.delete(byKey.keys().next().value!);
+
+    troubles.failedAt = now;
+    setLast(this.#shards, target.identity, troubles);
+  }
+
+  #troublesOf({ identity }: Target): Troubles | undefined {
+    if (this.#shards.size === 0) return undefined;
+    const now = this.#platform.now();
+    for (const [other, { failedAt }] of this.#shards) {
+      if (now - failedAt < FORGET_MS) break;
+      this.#shards.delete(other);
+    }
+    return this.#shards.get(identity);
+  }
+}
+
+function setLast<Key, Value>(map: Map<Key, Value>, key: Key, value: Value): void {
+  map.delete(key);
+  map.set(key, value);
 }

@@ -2,14 +2,25 @@
 
 import { ROUTE_HEADER } from "../protocol/names.ts";
 import type { Address } from "../ring/address.ts";
-import { CLIENT_IP_HEADER } from "../ring/key/index.ts";
+import { CLIENT_IP_HEADER, clientIpOf } from "../ring/key/ip.ts";
+import type { Ring } from "./ring.ts";
 
-/**
- * Ours, also as CGI would spell them, and those meant for one hop (RFC 9110, section 7.6.1).
- * `Expect` too: workerd would take the shard's `100 Continue` for its answer.
- */
-const NOT_FORWARDED =
-  /^(?:ringway[-_]|(?:proxy-authorization|proxy-connection|connection|expect|x-forwarded-for)$)/;
+const REAL_IP_HEADER = "x-real-ip";
+
+/** Any name matches with `_` for `-` too, since CGI reads both alike. */
+const NOT_FORWARDED = new RegExp(
+  `^(?:${[
+    "ringway-.*",
+    // For one hop (RFC 9110, section 7.6.1). The router has no use for a shard's `100 Continue`.
+    "connection|expect|proxy|proxy-(?:authorization|connection)",
+    // What only a proxy may say of the client, or of the request that it made.
+    "(?:x-(?:original-)?)?forwarded(?:-.*)?",
+    "(?:(?:x|true|fastly|x-cluster)-)?client-ip|x-real-ip|cf[_]connecting-ip|cf-connecting[_]ip",
+    "x-(?:original-(?:url|uri|host)|rewrite-url|host|(?:url-)?scheme|envoy-external-address)|front-end-https",
+  ]
+    .join("|")
+    .replaceAll("-", "[-_]")})$`,
+);
 const VIA = "1.1 ringway";
 /** A router may be another's shard, but not this many times over. */
 const ROUTERS_MAX = 3;
@@ -18,22 +29,37 @@ const ROUTERS_MAX = 3;
 export function forwardedHeaders(
   received: Headers,
   address: Address,
+  { rules, keyHeaders }: Ring,
+  provenIp: string | undefined,
   localIp: string | undefined,
 ): Headers | undefined {
   const headers = new Headers(received);
-  let clientIp = localIp;
   let hasRoute = false;
+  let hasRealIp = false;
   // Names alone: most values need never become strings.
   for (const name of received.keys()) {
-    if (name === CLIENT_IP_HEADER) clientIp = received.get(name)!;
     if (!NOT_FORWARDED.test(name)) continue;
     hasRoute ||= name === ROUTE_HEADER;
+    hasRealIp ||= name === REAL_IP_HEADER && received.get(name) === received.get(CLIENT_IP_HEADER);
     headers.delete(name);
     if (name === "connection") dropNamed(headers, received.get(name)!);
   }
+  for (const name of keyHeaders) {
+    // The key of two lines is their values joined. As one line, the shard cannot read it as the first alone.
+    const value = headers.get(name);
+    if (value?.includes(",")) headers.set(name, value);
+  }
+  if (rules.trustedProxy) {
+    headers.delete(rules.trustedProxy.secretHeader);
+    headers.delete(rules.trustedProxy.ipHeader);
+  }
+  const clientIp = clientIpOf({ headers: received, provenIp, localIp });
   headers.set("x-forwarded-host", address.authority);
   headers.set("x-forwarded-proto", address.scheme);
   if (clientIp) headers.set("x-forwarded-for", clientIp);
+  // Cloudflare wrote that one, and makes a shard's `CF-Connecting-IP` from it.
+  if (clientIp && hasRealIp) headers.set(REAL_IP_HEADER, clientIp);
+  if (provenIp) headers.set(CLIENT_IP_HEADER, provenIp);
   // Only a request that has been through a router is marked, so that the rest pay nothing for the loop guard.
   if (!hasRoute) return headers;
   headers.append("via", VIA);

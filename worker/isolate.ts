@@ -4,6 +4,7 @@ import { Ejections } from "./ejections.ts";
 import type { Platform } from "./platform.ts";
 import { HedgeDelay } from "./replicas/hedge-delay.ts";
 import { Sampler } from "./report/index.ts";
+import { IncidentLog } from "./report/log.ts";
 import { RetryBudget } from "./retry-budget.ts";
 import { Snapshots } from "./snapshots.ts";
 
@@ -17,6 +18,7 @@ export interface RingMemory {
 export class Isolate {
   readonly platform: Platform;
   readonly sampler: Sampler;
+  readonly log: IncidentLog;
   readonly snapshots: Snapshots;
   readonly ejections: Ejections;
   readonly buffers: BufferSpace;
@@ -27,6 +29,7 @@ export class Isolate {
     this.platform = platform;
     this.snapshots = new Snapshots(platform);
     this.sampler = new Sampler(platform, this.snapshots);
+    this.log = new IncidentLog(platform);
     this.ejections = new Ejections(platform);
     this.buffers = new BufferSpace(platform);
     this.stamps = new Stamps(platform);

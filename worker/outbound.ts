@@ -1,6 +1,6 @@
 // The request that a shard receives. docs/protocol.md has the headers.
 
-import { ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../protocol/names.ts";
+import { FRESH_PARAMETER, ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../protocol/names.ts";
 import { isRead } from "../protocol/quorum.ts";
 import type { Address } from "../ring/address.ts";
 import type { Payload } from "./body/pipe.ts";
@@ -19,12 +19,16 @@ interface ShardInit extends RequestInit {
  */
 const BYPASS_CACHE = { cacheTtl: -1, cacheLevel: "bypass" };
 
-/** Calls `fetch` without building a `Request` first, which would copy every header once more. */
+/**
+ * Calls `fetch` without building a `Request` first, which would copy every header once more.
+ * With `mustBeFresh`, the URL is one that no cache has seen.
+ */
 export function callShard(
   fetcher: Fetcher,
   exchange: Exchange,
   target: Target,
   { body, aborter, instead }: Payload,
+  mustBeFresh: boolean,
 ): Promise<Response> {
   const { address } = exchange;
   const { method } = instead ?? exchange;
@@ -42,8 +46,10 @@ export function callShard(
   // A local runtime ignores `resolveOverride`, and would call whichever host the client named.
   const preservesHost =
     exchange.ring.rules.preserveHost && (target.shard.binding || !exchange.env.RINGWAY_LOCAL);
-  const url =
-    (preservesHost ? atClientsHost(address, target, init) : target.base) + address.path + address.query;
+  const query = mustBeFresh
+    ? `${address.query}${address.query ? "&" : "?"}${FRESH_PARAMETER}=${crypto.randomUUID()}`
+    : address.query;
+  const url = (preservesHost ? atClientsHost(address, target, init) : target.base) + address.path + query;
   if (!body) return fetcher.fetch(url, init);
   // A GET may have a body only if it is copied from a request that has one.
   if (method === "GET" || method === "HEAD")
@@ -68,8 +74,8 @@ function headersInstead({ forwarded }: Exchange, extra: Readonly<Record<string, 
 }
 
 /** `Host` follows the URL, so the URL must name the client's host while something else picks the shard. */
-function atClientsHost(address: Address, { base, shard }: Target, init: ShardInit): string {
-  const { protocol, hostname, port, pathname } = new URL(base);
+function atClientsHost(address: Address, { url, shard }: Target, init: ShardInit): string {
+  const { protocol, hostname, port, pathname } = url;
   const path = shardBase(pathname);
   if (shard.binding) return `${protocol}//${address.authority}${path}`;
   init.cf = { ...init.cf, resolveOverride: hostname };

@@ -1,12 +1,13 @@
 // From a request's key to its place in the ring.
 import type { Key } from "../ring/key/index.ts";
-import { refuse } from "./errors.ts";
+import { type Failure, refusal } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
 
 /** Fills in the exchange's key, hash and slot. Gives the shard to try first, or the reason that there is none. */
-export function place(exchange: Exchange, key: Key): number | Response {
+export function place(exchange: Exchange, key: Key): number | Failure {
   if (key === undefined) return placeMissing(exchange);
-  if (typeof key !== "string") return refuse(key.code);
+  // Where the body could not be had, that is the cause.
+  if (typeof key !== "string") return refusal(exchange.upload?.problem ?? key.code);
   const { lookup, view } = exchange.ring;
   const hash = lookup.hash(key);
   const slot = lookup.slot(hash);
@@ -16,9 +17,9 @@ export function place(exchange: Exchange, key: Key): number | Response {
   const pin = lookup.pinned(key);
   exchange.isPinned = pin >= 0;
   const shard = pin >= 0 ? pin : lookup.target(key, hash, slot);
-  if (shard < 0) return refuse("key_not_pinned");
+  if (shard < 0) return refusal("key_not_pinned");
   return view.paused && !exchange.isRead && isPaused(exchange, view.paused.ranges)
-    ? refuse("key_paused")
+    ? refusal("key_paused")
     : shard;
 }
 
@@ -29,13 +30,14 @@ export function placeAnywhere(exchange: Exchange): number {
   return view.table.cells[lookup.slot(exchange.hash)]!;
 }
 
-function placeMissing(exchange: Exchange): number | Response {
+function placeMissing(exchange: Exchange): number | Failure {
   // The key may be there, in a body that could not be read.
-  if (exchange.upload?.problem) return refuse(exchange.upload.problem);
+  if (exchange.upload?.problem) return refusal(exchange.upload.problem);
+  if (exchange.isPreflight) return placeAnywhere(exchange);
   exchange.isKeyMissing = true;
   if (exchange.ring.rules.onMissingKey === "spread") return placeAnywhere(exchange);
   exchange.record(undefined, 0, 0);
-  return refuse("missing_key");
+  return refusal("missing_key");
 }
 
 function isPaused({ ring, key, hash, isPinned }: Exchange, ranges: readonly number[]): boolean {

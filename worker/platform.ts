@@ -36,7 +36,8 @@ export interface Platform extends Fetcher {
   random(): number;
   setTimeout(callback: () => void, ms: number): unknown;
   clearTimeout(timer: unknown): void;
-  warn(message: string): void;
+  /** Writes one line of the log. */
+  warn(message: string, fields?: object): void;
 }
 
 export const RUNTIME: Platform = {
@@ -45,7 +46,7 @@ export const RUNTIME: Platform = {
   random: () => Math.random(),
   setTimeout: (callback, ms) => setTimeout(callback, ms),
   clearTimeout: (timer) => clearTimeout(timer as number),
-  warn: (message) => console.warn(`ringway: ${message}`),
+  warn: (message, fields) => console.warn(JSON.stringify({ message: `ringway: ${message}`, ...fields })),
 };
 
 /** Resolves when `work` does, or after `ms` if that is sooner. */

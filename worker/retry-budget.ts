@@ -10,8 +10,8 @@ const RECENT_MS = 10_000;
  */
 export class RetryBudget {
   readonly #platform: Platform;
-  /** When each shard last caused a retry, the longest ago first. */
-  readonly #failedAt = new Map<string, number>();
+  /** By shard, the longest ago first: the key that it last failed, when, and when it last failed another. */
+  readonly #failures = new Map<string, { subject: number; failedAt: number; sharedAt: number }>();
   #retries = RETRIES_MAX;
 
   constructor(platform: Platform) {
@@ -22,16 +22,23 @@ export class RetryBudget {
     this.#add(RETRIES_PER_REQUEST);
   }
 
-  /** Asks to retry a request that the shard `id` has failed. */
-  take(id: string, shardCount: number): boolean {
+  /** Asks to retry a request that the shard `id` has failed. `subject` stands for the request's key. */
+  take(id: string, subject: number, shardCount: number): boolean {
     const now = this.#platform.now();
-    this.#failedAt.delete(id);
-    this.#failedAt.set(id, now);
-    for (const [other, failedAt] of this.#failedAt) {
+    for (const [other, { failedAt }] of this.#failures) {
       if (now - failedAt < RECENT_MS) break;
-      this.#failedAt.delete(other);
+      this.#failures.delete(other);
     }
-    if (this.#failedAt.size <= Math.max(1, shardCount / 2)) return true;
+    const last = this.#failures.get(id);
+    const sharedAt = last && last.subject !== subject ? last.failedAt : (last?.sharedAt ?? -Infinity);
+    this.#failures.delete(id);
+    this.#failures.set(id, { subject, failedAt: now, sharedAt });
+
+    // A shard that has failed one key alone is struggling only as far as that key goes.
+    const struggling = [...this.#failures.values()].filter(
+      (failures) => failures.subject === subject || now - failures.sharedAt < RECENT_MS,
+    );
+    if (struggling.length <= Math.max(1, shardCount / 2)) return true;
     if (this.#retries < 1) return false;
     this.#retries--;
     return true;

@@ -1,10 +1,11 @@
-// A request, step by step: snapshot, ring, key, place, send.
+// A request, step by step: snapshot, ring, key, place, send, answer.
 import { type Address, parseAddress } from "../ring/address.ts";
 import { checkedKey, type Key } from "../ring/key/index.ts";
 import type { Outcome } from "./attempt.ts";
+import { Inflow } from "./body/inflow.ts";
+import { linger } from "./body/linger.ts";
 import { broadcast, isBroadcast } from "./broadcast.ts";
-import { respond } from "./deliver.ts";
-import { refuse } from "./errors.ts";
+import { errorResponse, refusal } from "./errors.ts";
 import { Exchange } from "./exchange.ts";
 import { sendToOwner, sendWithFailover } from "./failover.ts";
 import { forwardedHeaders } from "./forwarded.ts";
@@ -12,6 +13,8 @@ import { Isolate } from "./isolate.ts";
 import { place, placeAnywhere } from "./place.ts";
 import { type Context, localIpOf, type Platform, type RouterEnv, RUNTIME } from "./platform.ts";
 import { sendToHolders } from "./replicas/index.ts";
+import { type AttemptReport, Trace } from "./report/trace.ts";
+import { publicResponse } from "./response.ts";
 
 type Chosen = string | undefined | Response;
 
@@ -24,6 +27,8 @@ export type KeyFunction<Env> = (
 export interface RouterOptions<Env> {
   /** Takes the place of every ring's key templates. */
   readonly key?: KeyFunction<Env>;
+  /** Hears of each call to a shard. The request neither waits for it nor fails with it. */
+  readonly onAttempt?: (attempt: AttemptReport, about: { request: Request; env: Env }) => unknown;
   /** Replaces parts of the runtime, for tests. */
   readonly platform?: Partial<Platform>;
 }
@@ -42,37 +47,72 @@ export function createRouter<Env extends RouterEnv = RouterEnv>(
   // Each `await` costs, so the usual request meets none before it is sent.
   async function fetch(request: Request, env: Env, context: Context): Promise<Response> {
     const now = platform.now();
+    const trace = new Trace(request, options.onAttempt && ((report) => tell(report, request, env, context)));
     const firstRead = snapshots.keepFresh(env, context, now);
     if (firstRead) await firstRead;
-    if (!snapshots.routes) return refuse("no_snapshot");
+    if (!snapshots.routes) return answer(request, trace, refusal("no_snapshot"));
 
     const address = addressOf(request);
-    if (!address) return refuse("malformed_url");
+    if (!address) return answer(request, trace, refusal("malformed_url"));
     const listed = snapshots.routes.match(address);
-    if (!listed) return refuse("no_route");
+    if (!listed) return answer(request, trace, refusal("no_route"));
+    if (snapshots.routes.matchLoosely(address, listed) !== listed)
+      return answer(request, trace, refusal("ambiguous_path"));
     const ring = listed.ring ?? (await snapshots.open(listed, env, context));
-    if (!ring) return refuse("no_snapshot");
+    if (!ring) return answer(request, trace, refusal("no_snapshot"));
+    trace.ring = ring.view;
 
-    const forwarded = forwardedHeaders(request.headers, address, localIpOf(env));
-    if (!forwarded) return refuse("loop");
+    const provenIp = ring.trustedProxy && (await ring.trustedProxy.clientIp(request.headers));
+    const forwarded = forwardedHeaders(request.headers, address, ring, provenIp, localIpOf(env));
+    if (!forwarded) return answer(request, trace, refusal("loop"));
 
-    const exchange = new Exchange(isolate, ring, request, address, forwarded, env, context, now);
+    const arrival = { request, address, forwarded, provenIp, trace, env, context, now };
+    const exchange = new Exchange(isolate, ring, arrival);
     try {
-      if (isBroadcast(exchange)) return await broadcast(exchange);
-      if (ring.keyless?.match(address))
-        return respond(exchange, await sendWithFailover(exchange, placeAnywhere(exchange)));
-
-      const read = options.key ? chooseKey(options.key, exchange, env) : ring.readKey(exchange);
-      const key = read instanceof Promise ? await read : read;
-      const first = key instanceof Response ? key : place(exchange, key);
-      return typeof first === "number" ? respond(exchange, await send(exchange, first)) : first;
+      return answer(request, trace, await serve(exchange, env), exchange);
     } finally {
-      exchange.upload?.release();
+      exchange.close();
     }
+  }
+
+  function serve(exchange: Exchange, env: Env): Result | Promise<Result> {
+    if (isBroadcast(exchange)) return broadcast(exchange);
+    if (exchange.ring.isKeyless(exchange.address)) return sendWithFailover(exchange, placeAnywhere(exchange));
+    const key = options.key ? chooseKey(options.key, exchange, env) : exchange.ring.readKey(exchange);
+    return key instanceof Promise ? key.then((read) => send(exchange, read)) : send(exchange, key);
+  }
+
+  /** What the client gets. */
+  function answer(
+    request: Request,
+    trace: Trace,
+    result: Result,
+    exchange?: Exchange,
+  ): Response | Promise<Response> {
+    const upload = exchange?.upload;
+    const failure =
+      "code" in result ? (upload?.clientFault ? refusal(upload.clientFault) : result) : undefined;
+    let response: Response;
+    if ("code" in result) response = errorResponse(failure ?? result, trace.requestId);
+    else response = "shard" in result ? publicResponse(exchange!, result) : result;
+    if (failure || trace.hasFailures) isolate.log.write(trace.incident(response.status, failure));
+
+    const inflow = exchange ? upload?.inflow : Inflow.of(request, isolate.buffers, platform);
+    if (inflow?.state === "open" && !upload?.clientFault) return linger(response, inflow, platform);
+    inflow?.release();
+    return response;
+  }
+
+  function tell(report: AttemptReport, request: Request, env: Env, context: Context): void {
+    const told = (async () => options.onAttempt?.(report, { request, env }))();
+    context.waitUntil(told.catch((error) => isolate.log.hookFailed(error)));
   }
 
   return { fetch };
 }
+
+/** A `Response` is one that no shard made. */
+type Result = Outcome | Response;
 
 function addressOf(request: Request): Address | undefined {
   try {
@@ -87,13 +127,19 @@ async function chooseKey<Env>(
   exchange: Exchange,
   env: Env,
 ): Promise<Key | Response> {
-  exchange.mayUseEdgeCache = false;
+  exchange.distrustCaches();
   const chosen = await choose(exchange.request, { ring: exchange.ring.view.name, env });
-  return chosen instanceof Response ? chosen : checkedKey(String(chosen ?? ""));
+  if (!(chosen instanceof Response)) return checkedKey(String(chosen ?? ""));
+  // A browser sends no credentials with a preflight, so asking for them would end every cross-origin call.
+  return chosen.status === 401 && exchange.isPreflight ? undefined : chosen;
 }
 
-function send(exchange: Exchange, first: number): Outcome | Promise<Outcome> {
+function send(exchange: Exchange, key: Key | Response): Result | Promise<Result> {
+  if (key instanceof Response) return key;
+  const first = place(exchange, key);
+  if (typeof first !== "number") return first;
+  if (exchange.key === "") return sendWithFailover(exchange, first);
   const { mode, replicas } = exchange.ring.rules;
-  const replicated = replicas > 1 && exchange.key !== "" ? sendToHolders(exchange) : undefined;
+  const replicated = replicas > 1 ? sendToHolders(exchange) : undefined;
   return replicated ?? (mode === "store" ? sendToOwner(exchange, first) : sendWithFailover(exchange, first));
 }

@@ -2,6 +2,9 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { build } from "esbuild";
 import { Miniflare, type WorkerOptions } from "miniflare";
+import { useOwnWorkerd } from "../../cli/dev/runtime.ts";
+
+useOwnWorkerd();
 
 export interface Workerd {
   readonly miniflare: Miniflare;

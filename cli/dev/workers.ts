@@ -4,6 +4,10 @@ import { build } from "esbuild";
 import { Miniflare, type MiniflareOptions, type WorkerOptions } from "miniflare";
 import { unstable_getMiniflareWorkerOptions, unstable_readConfig } from "wrangler";
 import { packageRoot } from "../package-root.ts";
+import { useOwnWorkerd } from "./runtime.ts";
+
+// Here, since whatever runs a Worker gets its bundle or its options from this module.
+useOwnWorkerd();
 
 const HOST = "127.0.0.1";
 const LOCAL_REFRESH_MS = 250;

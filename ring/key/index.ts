@@ -2,11 +2,15 @@
 import { parseAddress } from "../address.ts";
 import { KEY_BYTES_MAX } from "../limits.ts";
 import type { Rules } from "../spec.ts";
-import { type Key, type KeySource, PARTS, type Part, type PartKind } from "./parts.ts";
+import { type JsonBody, parseJson } from "./json.ts";
+import { type KeySource, PARTS, type Part, type PartKind } from "./parts.ts";
+import { type Key, UNREADABLE } from "./problems.ts";
 
-export { CLIENT_IP_HEADER, type Key, type KeyProblem } from "./parts.ts";
+export { CLIENT_IP_HEADER } from "./ip.ts";
+export type { Key, KeyProblem } from "./problems.ts";
 
 export interface KeyedRequest extends KeySource {
+  readonly hasBody?: boolean;
   /** The whole body, or `undefined` if there is none or it is longer than `bytesMax`. */
   bodyUpTo(bytesMax: number): Promise<Uint8Array | undefined>;
 }
@@ -17,7 +21,6 @@ export type KeyReader = (request: KeyedRequest) => Key | Promise<Key>;
 type KeyRules = Pick<Rules, "key" | "mode" | "keyBodyBytes">;
 
 const encoder = new TextEncoder();
-const decoder = new TextDecoder();
 const PART = /\{([^{}:]*)(?::([^{}]*))?\}/g;
 
 /** Why the template is invalid. Only one that follows another, `isFallback`, may be plain text. */
@@ -38,6 +41,13 @@ export function templateError(template: string, isFallback = false): string | un
 
 export function readsUrlOnly(template: string): boolean {
   return sourcesOf(template).every((source) => source === "url");
+}
+
+/** The names of the headers that it reads whole. */
+export function headersIn(template: string): string[] {
+  return [...template.matchAll(PART)].flatMap(([, name, argument]) =>
+    name!.endsWith("header") ? argument! : [],
+  );
 }
 
 function sourcesOf(template: string): PartKind["reads"][] {
@@ -78,7 +88,7 @@ export function checkedKey(key: string): Key {
   return { code: "key_too_long" };
 }
 
-function firstKey(templates: readonly Part[], source: KeySource, json?: unknown): Key {
+function firstKey(templates: readonly Part[], source: KeySource, json?: JsonBody): Key {
   for (const template of templates) {
     const key = template(source, json);
     if (key !== undefined) return key;
@@ -91,17 +101,14 @@ export function compileKey({ key, mode, keyBodyBytes }: KeyRules): KeyReader {
   const firstWithBody = key.findIndex((template) => sourcesOf(template).includes("body"));
   if (firstWithBody < 0) return (request) => firstKey(beforeBody, request);
   const withBody = beforeBody.splice(firstWithBody);
-  return (request) =>
-    firstKey(beforeBody, request) ??
-    request.bodyUpTo(keyBodyBytes).then((body) => firstKey(withBody, request, body && parseJson(body)));
-}
-
-function parseJson(body: Uint8Array): unknown {
-  try {
-    return JSON.parse(decoder.decode(body));
-  } catch {
-    return undefined;
+  async function keyWithBody(request: KeyedRequest): Promise<Key> {
+    const body = await request.bodyUpTo(keyBodyBytes);
+    const isEncoded = !/^(?:identity)?$/i.test(request.headers.get("content-encoding") ?? "");
+    const isUnread = body ? isEncoded && body.length > 0 : request.hasBody;
+    // The shard will read the body that the router could not, so in a store its key is not just absent.
+    return mode === "store" && isUnread ? UNREADABLE : firstKey(withBody, request, body && parseJson(body));
   }
+  return (request) => firstKey(beforeBody, request) ?? keyWithBody(request);
 }
 
 /** The key that a router would read. Uses up the request's body. */
@@ -109,6 +116,7 @@ export async function keyOf(rules: KeyRules, request: Request): Promise<Key> {
   return compileKey(rules)({
     address: parseAddress(request.url),
     headers: request.headers,
+    hasBody: request.body !== null,
     async bodyUpTo(bytesMax) {
       const body = new Uint8Array(await request.arrayBuffer());
       return body.length <= bytesMax ? body : undefined;

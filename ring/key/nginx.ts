@@ -1,6 +1,7 @@
 // nginx's variables, byte for byte, for rings that must keep its placement. docs/moving-in.md lists them.
 import { rawByte } from "../hash/crc32.ts";
-import { CLIENT_IP_HEADER, type Part, type PartKind } from "./parts.ts";
+import { clientIpOf } from "./ip.ts";
+import type { Part, PartKind } from "./parts.ts";
 
 const NAME = /^[\w-]+$/;
 
@@ -12,7 +13,7 @@ export const NGINX_PARTS: Readonly<Record<string, PartKind>> = {
   "nginx-scheme": variable("url", () => (source) => source.address.scheme),
   "nginx-binary-ip": variable(
     "headers",
-    () => (source) => binaryIp(source.headers.get(CLIENT_IP_HEADER) ?? ""),
+    () => (source) => binaryIp(clientIpOf({ headers: source.headers, provenIp: source.provenIp }) ?? ""),
   ),
   "nginx-arg": variable("url", argument, "id"),
   "nginx-cookie": variable("headers", cookie, "session"),

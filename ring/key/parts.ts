@@ -1,22 +1,15 @@
 import type { Address } from "../address.ts";
+import { isLoose, loosePath, plainPath } from "../path.ts";
+import { clientIpOf, type IpSource } from "./ip.ts";
+import { type JsonBody, jsonReader } from "./json.ts";
 import { NGINX_PARTS } from "./nginx.ts";
+import { AMBIGUOUS, type Key, MALFORMED } from "./problems.ts";
 
-/** A request from which no key can safely be taken. */
-export interface KeyProblem {
-  readonly code: "ambiguous_key" | "malformed_key" | "key_too_long";
-}
-
-/** `undefined` when the key is missing. */
-export type Key = string | undefined | KeyProblem;
-
-export interface KeySource {
+export interface KeySource extends IpSource {
   readonly address: Address;
-  readonly headers: Headers;
-  /** The client's address where no Cloudflare stands in front to name it. */
-  readonly localIp?: string;
 }
 
-export type Part = (source: KeySource, json: unknown) => Key;
+export type Part = (source: KeySource, body: JsonBody | undefined) => Key;
 
 export interface PartKind {
   readonly reads: "url" | "headers" | "body";
@@ -28,31 +21,37 @@ export interface PartKind {
   compile(argument: string, strict: boolean): Part;
 }
 
-export const CLIENT_IP_HEADER = "cf-connecting-ip";
-
-const MALFORMED: KeyProblem = { code: "malformed_key" };
-const AMBIGUOUS: KeyProblem = { code: "ambiguous_key" };
-
 const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 const NAME = /^.+$/s;
+/** A dot segment that the runtime has left alone, and that a lenient server would resolve. */
+const HIDDEN_DOTS = /(?:\/|%2F|%5C)\.\.?(?:$|[/;]|%2F|%5C)/;
 
 export const PARTS: Readonly<Record<string, PartKind>> = {
   host: { reads: "url", compile: () => (source) => source.address.host },
   subdomain: { reads: "url", compile: () => (source) => source.address.host.split(".", 1)[0] },
-  path: { reads: "url", compile: () => (source) => source.address.path },
-  uri: { reads: "url", compile: () => (source) => source.address.target },
+  path: { reads: "url", compile: whole("path") },
+  uri: { reads: "url", compile: whole("target") },
   segment: { reads: "url", argument: { pattern: /^[1-9]\d{0,3}$/, example: "1" }, compile: segment },
   query: { reads: "url", argument: { pattern: NAME, example: "tenant" }, compile: query },
   header: { reads: "headers", argument: { pattern: TOKEN, example: "x-tenant" }, compile: header },
   cookie: { reads: "headers", argument: { pattern: TOKEN, example: "session" }, compile: cookie },
-  ip: { reads: "headers", compile: () => (source) => source.headers.get(CLIENT_IP_HEADER) ?? source.localIp },
+  ip: { reads: "headers", compile: () => clientIpOf },
   json: { reads: "body", argument: { pattern: /^\/(?:[^~]|~[01])*$/, example: "/user/id" }, compile: json },
   ...NGINX_PARTS,
 };
 
+function whole(field: "path" | "target"): PartKind["compile"] {
+  return (_, strict) =>
+    ({ address }) =>
+      strict && isLoose(address.path) && HIDDEN_DOTS.test(plainPath(address.path))
+        ? AMBIGUOUS
+        : address[field];
+}
+
 function segment(position: string, strict: boolean): Part {
   const count = Number(position);
   return ({ address: { path } }) => {
+    if (strict && isLoose(path) && mayShift(path, count)) return AMBIGUOUS;
     let start = 1;
     for (let i = 1; i < count && start > 0; i++) start = path.indexOf("/", start) + 1;
     if (start === 0) return undefined;
@@ -62,12 +61,39 @@ function segment(position: string, strict: boolean): Part {
   };
 }
 
+/** Whether a lenient server finds something else at that position. The key itself may hold `%2F` or `;`. */
+function mayShift(path: string, position: number): boolean {
+  const segments = plainPath(path).split("/").slice(1);
+  const before = segments.slice(0, position - 1);
+  const [key = "", ...after] = segments.slice(position - 1);
+  if (key === "") return Boolean(loosePath(path)?.split("/")[position]);
+  return (
+    before.some((text) => /^(?:;|$)|%2F|%5C/.test(text)) ||
+    HIDDEN_DOTS.test(`/${[...before, key].join("/")}`) ||
+    loosePath(`/${after.join("/")}`) === undefined
+  );
+}
+
 function query(name: string, strict: boolean): Part {
+  // Some servers ignore a name's letter case, read `t[]` as `t`, or split at `;` too.
+  const isRival = (text: string): boolean => {
+    const other = formDecoded(text.split("=", 1)[0]!)?.toLowerCase();
+    return other === name.toLowerCase() || Boolean(other?.startsWith(`${name.toLowerCase()}[`));
+  };
   return ({ address }) => {
     let found: string | undefined;
     for (const field of address.query.slice(1).split("&")) {
       const equals = field.indexOf("=");
-      if (formDecoded(equals < 0 ? field : field.slice(0, equals)) !== name) continue;
+      const isKey = formDecoded(equals < 0 ? field : field.slice(0, equals)) === name;
+      if (
+        strict &&
+        field
+          .split(";")
+          .slice(isKey ? 1 : 0)
+          .some(isRival)
+      )
+        return AMBIGUOUS;
+      if (!isKey) continue;
       const text = equals < 0 ? "" : field.slice(equals + 1);
       const value = formDecoded(text);
       if (!strict) return value ?? text;
@@ -79,8 +105,26 @@ function query(name: string, strict: boolean): Part {
   };
 }
 
-function header(name: string): Part {
-  return ({ headers }) => headers.get(name) ?? undefined;
+function header(name: string, strict: boolean): Part {
+  if (!strict) return ({ headers }) => headers.get(name) ?? undefined;
+  const lowered = name.toLowerCase();
+  // CGI, and so PHP, Rack and WSGI, read `x_tenant` and `x-tenant` as one header.
+  const twins = [lowered.replaceAll("-", "_"), lowered.replaceAll("_", "-")].filter(
+    (twin) => twin !== lowered,
+  );
+  return ({ headers }) => {
+    const value = headers.get(name) ?? undefined;
+    if (twins.some((twin) => (headers.get(twin) ?? value) !== value)) return AMBIGUOUS;
+    // A header that `Connection` names does not reach the shard.
+    return value &&
+      headers
+        .get("connection")
+        ?.toLowerCase()
+        .match(/[\w-]+/g)
+        ?.includes(lowered)
+      ? AMBIGUOUS
+      : value;
+  };
 }
 
 function cookie(name: string, strict: boolean): Part {
@@ -91,11 +135,19 @@ function cookie(name: string, strict: boolean): Part {
     for (let at = cookies.indexOf(name); at >= 0; ) {
       const semicolon = cookies.indexOf(";", at);
       const pair = cookies.slice(cookies.lastIndexOf(";", at) + 1, semicolon < 0 ? undefined : semicolon);
-      const equals = pair.indexOf("=");
-      if (equals > 0 && pair.slice(0, equals).trim() === name) {
-        const value = pair.slice(equals + 1).trim();
+      // The runtime joins two `Cookie` lines with a comma, which some servers take for a separator and some do not.
+      if (
+        strict &&
+        pair
+          .split(",")
+          .slice(1)
+          .some((rest) => cookieValue(rest, name) !== undefined)
+      )
+        return AMBIGUOUS;
+      const value = cookieValue(pair, name);
+      if (value !== undefined) {
         if (!strict) return value;
-        if (found !== undefined && found !== value) return AMBIGUOUS;
+        if ((found !== undefined && found !== value) || /, [^\s"=]*=/.test(value)) return AMBIGUOUS;
         found = value;
       }
       at = semicolon < 0 ? -1 : cookies.indexOf(name, semicolon);
@@ -104,21 +156,14 @@ function cookie(name: string, strict: boolean): Part {
   };
 }
 
-/** RFC 6901. */
-function json(pointer: string): Part {
-  const names = pointer
-    .split("/")
-    .slice(1)
-    .map((name) => name.replaceAll("~1", "/").replaceAll("~0", "~"));
-  return (_, document) => {
-    let value = document;
-    for (const name of names) {
-      if (typeof value !== "object" || !Object.prototype.propertyIsEnumerable.call(value ?? {}, name)) return;
-      value = (value as Record<string, unknown>)[name];
-    }
-    // Parsing rounds any other number, which would make it another key.
-    return typeof value === "string" || Number.isSafeInteger(value) ? String(value) : undefined;
-  };
+function cookieValue(pair: string, name: string): string | undefined {
+  const equals = pair.indexOf("=");
+  return equals > 0 && pair.slice(0, equals).trim() === name ? pair.slice(equals + 1).trim() : undefined;
+}
+
+function json(pointer: string, strict: boolean): Part {
+  const read = jsonReader(pointer, strict);
+  return (_, body) => read(body);
 }
 
 function formDecoded(text: string): string | undefined {

@@ -6,6 +6,11 @@ export const BACKLOG_BYTES_MAX = 2 * 1024 * 1024;
 /** How long in all a holder that the quorum can do without may keep the others waiting. */
 const PATIENCE_MS = 1_000;
 
+export interface ChunkSource extends AsyncIterable<Uint8Array> {
+  /** Says how many of its bytes are being held. False if there is no room for that many. */
+  hold(bytes: number): boolean;
+}
+
 /** One holder's copy of a streamed body. */
 class Branch {
   readonly pipe: Pipe;
@@ -21,8 +26,8 @@ class Branch {
     this.#onProgress = onProgress;
   }
 
-  get isBehind(): boolean {
-    return this.isAlive && this.#backlogBytes > BACKLOG_BYTES_MAX;
+  get backlogBytes(): number {
+    return this.isAlive ? this.#backlogBytes : 0;
   }
 
   write(chunk: Uint8Array): void {
@@ -59,16 +64,21 @@ class Branch {
 export class FanOut {
   readonly branches: readonly Branch[];
   #wake = ignore;
+  #source: ChunkSource | undefined;
+  /** 0 while the isolate has no room, when the client has to wait for every write. */
+  #backlogBytesMax = BACKLOG_BYTES_MAX;
 
   constructor(count: number, bytes: number | undefined) {
-    this.branches = Array.from({ length: count }, () => new Branch(bytes, () => this.#wake()));
+    this.branches = Array.from({ length: count }, () => new Branch(bytes, () => this.#onProgress()));
   }
 
-  async copy(source: AsyncIterable<Uint8Array>, needed: number, platform: Platform): Promise<void> {
+  async copy(source: ChunkSource, needed: number, platform: Platform): Promise<void> {
+    this.#source = source;
     try {
       for await (const chunk of source) {
         for (const branch of this.branches) branch.write(chunk);
-        while (this.branches.some((branch) => branch.isBehind)) await this.#waitForLaggards(needed, platform);
+        this.#onProgress();
+        while (this.#laggards().length > 0) await this.#waitForLaggards(needed, platform);
         if (!this.branches.some((branch) => branch.isAlive)) return;
       }
       for (const branch of this.branches) branch.close();
@@ -77,12 +87,22 @@ export class FanOut {
     }
   }
 
+  #onProgress(): void {
+    const hasRoom = this.#source?.hold(Math.max(...this.branches.map((branch) => branch.backlogBytes)));
+    this.#backlogBytesMax = hasRoom ? BACKLOG_BYTES_MAX : 0;
+    this.#wake();
+  }
+
+  #laggards(): Branch[] {
+    return this.branches.filter((branch) => branch.backlogBytes > this.#backlogBytesMax);
+  }
+
   async #waitForLaggards(needed: number, platform: Platform): Promise<void> {
     const progress = new Promise<void>((resolve) => {
       this.#wake = resolve;
     });
-    if (this.branches.filter((branch) => branch.isAlive && !branch.isBehind).length < needed) return progress;
-    const laggards = this.branches.filter((branch) => branch.isBehind);
+    const laggards = this.#laggards();
+    if (this.branches.filter((branch) => branch.isAlive).length - laggards.length < needed) return progress;
     const startedAt = platform.now();
     await waitAtMost(platform, Math.min(...laggards.map((branch) => branch.patienceMs)), progress);
     for (const branch of laggards) {

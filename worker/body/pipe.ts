@@ -18,14 +18,18 @@ export interface Payload {
  * Break a pipe off with its `aborter`, never by aborting `writable`: workerd would then end a chunked body
  * cleanly, and the shard would take a part for the whole.
  */
-export interface Pipe extends Required<Pick<Payload, "body" | "aborter">> {
+export interface Pipe extends Payload {
+  readonly body: ReadableStream<Uint8Array>;
+  readonly aborter: AbortController;
   readonly writable: WritableStream<Uint8Array>;
 }
+
+export const hasNativeStreams: boolean = "IdentityTransformStream" in globalThis;
 
 export function openPipe(bytes?: number): Pipe {
   const { IdentityTransformStream = TransformStream, FixedLengthStream } = globalThis as NativeStreams;
   const { readable, writable } =
-    bytes && FixedLengthStream ? new FixedLengthStream(bytes) : new IdentityTransformStream();
+    bytes !== undefined && FixedLengthStream ? new FixedLengthStream(bytes) : new IdentityTransformStream();
   return { body: readable, writable, aborter: new AbortController() };
 }
 

@@ -2,44 +2,90 @@ import type { Platform } from "../platform.ts";
 
 const MIB = 1024 * 1024;
 
-/**
- * An isolate has 128 MB. A request that cannot be served without a buffer (`need`) comes before one that could only
- * be retried with it (`want`), and that before one that has been answered already (`spare`).
- */
-const CEILING_BYTES = { spare: 8 * MIB, want: 16 * MIB, need: 48 * MIB };
-export type Urgency = keyof typeof CEILING_BYTES;
+/** An isolate has 128 MB. Each use has a pool of its own, so that none can starve another. */
+const POOL_BYTES = {
+  /** Bodies without which a request cannot be served. */
+  need: 48 * MIB,
+  /** Bodies kept for a retry. */
+  want: 16 * MIB,
+  /** Bodies still on their way to a holder, after the client has its answer. */
+  spare: 8 * MIB,
+  /** Large read buffers, which only make an upload faster. */
+  reads: 8 * MIB,
+  /** What evicted owners have yet to let go of. */
+  evicted: 8 * MIB,
+};
+type Pool = keyof typeof POOL_BYTES;
+export type Urgency = Extract<Pool, "need" | "want">;
 
-/** A cancelled request runs no clean-up, so a claim lapses by itself. */
+/** Where the runtime does not signal a cancelled request, that request runs no clean-up. So a claim also lapses. */
 const CLAIM_MS = 120_000;
+
+interface Claim {
+  bytes: number;
+  pool: Pool;
+  lapsesAt: number;
+  onEvicted?: () => void;
+}
 
 /** Caps the bytes of request bodies that one isolate holds. */
 export class BufferSpace {
   readonly #platform: Platform;
-  /** Oldest first. */
-  readonly #claims = new Map<symbol, { bytes: number; lapsesAt: number }>();
-  #usedBytes = 0;
+  /** The one that grew longest ago comes first. */
+  readonly #claims = new Map<symbol, Claim>();
+  readonly #usedBytes: Record<Pool, number> = { need: 0, want: 0, spare: 0, reads: 0, evicted: 0 };
 
   constructor(platform: Platform) {
     this.#platform = platform;
   }
 
-  /** Adds to the owner's claim, if there is room. */
-  claim(owner: symbol, bytes: number, urgency: Urgency): boolean {
+  /**
+   * Adds to the owner's claim, in the pool where it began, if there is room or room can be made.
+   * A claim with `onEvicted` gives way to any later one, so a client that stops sending holds nobody up.
+   */
+  claim(owner: symbol, bytes: number, pool: Exclude<Pool, "evicted">, onEvicted?: () => void): boolean {
     const now = this.#platform.now();
     for (const [other, { lapsesAt }] of this.#claims) {
       if (lapsesAt > now) break;
       this.release(other);
     }
-    if (this.#usedBytes + bytes > CEILING_BYTES[urgency]) return false;
-    const claim = this.#claims.get(owner) ?? { bytes: 0, lapsesAt: now + CLAIM_MS };
-    this.#claims.set(owner, claim);
-    claim.bytes += bytes;
-    this.#usedBytes += bytes;
+    const claim = this.#claims.get(owner) ?? { bytes: 0, pool, lapsesAt: 0 };
+    if (!this.#makeRoom(claim, bytes)) return false;
+    this.#usedBytes[claim.pool] += bytes;
+    this.#claims.delete(owner);
+    this.#claims.set(owner, {
+      bytes: claim.bytes + bytes,
+      pool: claim.pool,
+      lapsesAt: now + CLAIM_MS,
+      onEvicted,
+    });
     return true;
   }
 
+  /** The owner has all that it waited for, and no longer gives way. */
+  secure(owner: symbol): void {
+    const claim = this.#claims.get(owner);
+    if (claim) claim.onEvicted = undefined;
+  }
+
   release(owner: symbol): void {
-    this.#usedBytes -= this.#claims.get(owner)?.bytes ?? 0;
+    const claim = this.#claims.get(owner);
+    if (claim) this.#usedBytes[claim.pool] -= claim.bytes;
     this.#claims.delete(owner);
+  }
+
+  #makeRoom(claim: Claim, bytes: number): boolean {
+    const used = this.#usedBytes;
+    const { pool } = claim;
+    const fits = (): boolean => used[pool] + bytes <= POOL_BYTES[pool];
+    for (const other of this.#claims.values()) {
+      if (fits() || pool === "evicted" || used.evicted >= POOL_BYTES.evicted) break;
+      if (other === claim || other.pool !== pool || !other.onEvicted) continue;
+      used[pool] -= other.bytes;
+      used.evicted += other.bytes;
+      other.pool = "evicted";
+      other.onEvicted();
+    }
+    return fits();
   }
 }

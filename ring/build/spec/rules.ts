@@ -1,7 +1,7 @@
 // The rules between a spec's fields.
 import { readsUrlOnly, templateError } from "../../key/index.ts";
 import { PINS_MAX, SHARDS_MAX } from "../../limits.ts";
-import { canonicalRoute, routeHost } from "../../route.ts";
+import { canonicalRoute, servesOneHost } from "../../route.ts";
 import type { Rules, Spec } from "../../spec.ts";
 import { claimedRoutes } from "../claims.ts";
 import type { Layout } from "../layout.ts";
@@ -130,9 +130,8 @@ function* routeErrors(spec: Spec): Errors {
     yield at("/broadcast", "list at least one method or route");
   }
   if (!spec.edgeCache) return;
-  const hosts = new Set(claimedRoutes(spec).map(routeHost));
   const why = "the cache goes by the shard's URL and would serve one tenant's file to another";
-  if (hosts.size > 1 || hosts.has(undefined))
+  if (!servesOneHost(spec.routes, spec.keyless))
     yield at("/edgeCache", `the routes must name one exact host: ${why}`);
   if (!spec.key.every(readsUrlOnly)) yield at("/edgeCache", `the key must come from the URL alone: ${why}`);
 }

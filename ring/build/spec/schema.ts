@@ -70,6 +70,17 @@ export function pinRecord<Value extends string | null>(
 
 const routes = list(checkedText(1_000, routeError), ROUTES_MAX, "routes");
 const statuses = list(z.int().min(400).max(599), 200, "statuses");
+const headerName = z
+  .string()
+  .regex(/^[\w-]{1,128}$/, "use a header's name, such as x-forwarded-for")
+  .toLowerCase();
+
+function sha256Of(what: string): z.ZodString {
+  return z
+    .string()
+    .regex(/^[0-9a-f]{64}$/i, `expected the ${what}'s SHA-256, as 64 hex digits`)
+    .toLowerCase();
+}
 
 export const shardFields = {
   id: name.describe("Outlives the URL: keys belong to the id."),
@@ -183,7 +194,7 @@ export const specSchema = fields({
     .min(1)
     .max(HOUR_MS)
     .default(60_000)
-    .describe("How long one attempt may wait for response headers."),
+    .describe("How long a shard, or a client that is sending, may be silent before the response begins."),
   retry: fields({
     attempts: z.int().min(1).max(32).default(3).describe("Shards tried for one request, in cache mode."),
     on: statuses.default([]).describe("Statuses that count as failures."),
@@ -214,6 +225,20 @@ export const specSchema = fields({
     .regex(/^([a-z0-9-]{1,63}\.){1,20}[a-z0-9-]{1,63}$/, "use a domain in lower case, such as example.com")
     .optional()
     .describe("The Cloudflare zone that holds both the routes and the shards, for preserveHost."),
+  trustedProxy: fields({
+    ipHeader: headerName.describe("Carries the client's address. Of a list, the last entry counts."),
+    secretHeader: headerName.describe("Carries the secret that proves who sent the request."),
+    secretSha256: z.union(
+      [sha256Of("secret"), z.array(sha256Of("secret")).min(1).max(4)],
+      "expected the secret's SHA-256, as 64 hex digits, or a list of up to 4",
+    ),
+  })
+    .refine(
+      ({ ipHeader, secretHeader }) => ipHeader !== secretHeader,
+      "ipHeader and secretHeader must differ",
+    )
+    .optional()
+    .describe("Another CDN in front of the router, whose word for the client's address is taken."),
   broadcast: fields({
     methods: z
       .array(
@@ -225,10 +250,7 @@ export const specSchema = fields({
       .max(32)
       .default([]),
     routes: routes.default([]),
-    tokenSha256: z
-      .string()
-      .regex(/^[0-9a-f]{64}$/i, "expected the token's SHA-256, as 64 hex digits")
-      .toLowerCase(),
+    tokenSha256: sha256Of("token"),
   })
     .optional()
     .describe("Requests that go to every shard."),

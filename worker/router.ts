@@ -2,8 +2,8 @@
 import { type Address, parseAddress } from "../ring/address.ts";
 import { checkedKey, type Key } from "../ring/key/index.ts";
 import type { Outcome } from "./attempt.ts";
-import { Inflow } from "./body/inflow.ts";
 import { linger } from "./body/linger.ts";
+import { Upload } from "./body/upload.ts";
 import { broadcast, isBroadcast } from "./broadcast.ts";
 import { errorResponse, refusal } from "./errors.ts";
 import { Exchange } from "./exchange.ts";
@@ -15,6 +15,7 @@ import { type Context, localIpOf, type Platform, type RouterEnv, RUNTIME } from 
 import { sendToHolders } from "./replicas/index.ts";
 import { type AttemptReport, Trace } from "./report/trace.ts";
 import { publicResponse } from "./response.ts";
+import { Timers } from "./timers.ts";
 
 type Chosen = string | undefined | Response;
 
@@ -89,15 +90,16 @@ export function createRouter<Env extends RouterEnv = RouterEnv>(
     result: Result,
     exchange?: Exchange,
   ): Response | Promise<Response> {
-    const upload = exchange?.upload;
-    const failure =
-      "code" in result ? (upload?.clientFault ? refusal(upload.clientFault) : result) : undefined;
+    const upload = exchange ? exchange.upload : Upload.of(request, isolate, new Timers(platform), 0);
+    // Whatever else went wrong then followed from the client's fault.
+    if ("code" in result && upload?.clientFault) result = refusal(upload.clientFault);
+    const failure = "code" in result ? result : undefined;
     let response: Response;
-    if ("code" in result) response = errorResponse(failure ?? result, trace.requestId);
+    if ("code" in result) response = errorResponse(result, trace.requestId);
     else response = "shard" in result ? publicResponse(exchange!, result) : result;
     if (failure || trace.hasFailures) isolate.log.write(trace.incident(response.status, failure));
 
-    const inflow = exchange ? upload?.inflow : Inflow.of(request, isolate.buffers, platform);
+    const inflow = upload?.inflow;
     if (inflow?.state === "open" && !upload?.clientFault) return linger(response, inflow, platform);
     inflow?.release();
     return response;

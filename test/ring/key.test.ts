@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { keyOf, readsUrlOnly, templateError } from "../../ring/key/index.ts";
 import { PARTS } from "../../ring/key/parts.ts";
 
@@ -47,6 +47,88 @@ test.each([
   ["/id", '{"id":"x"}'.padEnd(101), undefined],
 ])("{json:%s} of %s gives %j", async (pointer, body, key) => {
   expect(await read([`{json:${pointer}}`], "/", { method: "POST", body })).toBe(key);
+});
+
+describe("what a shard might read otherwise has no key in a store", () => {
+  const fateOf = async (template: string, path: string, init: RequestInit = {}) => {
+    const key = await read([template, "next"], path, init, "store");
+    // A cache loses nothing by a wrong guess, so it refuses none of these.
+    expect(await read([template, "next"], path, init)).toBeTypeOf("string");
+    return typeof key === "string" ? key : key.code;
+  };
+
+  test.each([
+    [
+      "{segment:2}",
+      [
+        "//t/acme",
+        "/t//acme",
+        "/;x/t/acme",
+        "/t%2Facme/x",
+        "/t%2facme",
+        "/t/acme/..%2fglobex",
+        "/t/acme/x/..%5C..%5Cglobex",
+        "/t/acme/..;/globex",
+        "/t/acme%2F%2e%2e%2Fglobex",
+        "/t/acme//..%2Fglobex",
+      ],
+    ],
+    ["{path}", ["/a/..%2Fb", "/a/%2E%2e;/b"]],
+    ["{query:t}", ["/?t=a&T=b", "/?t=a&t[]=b", "/?t%5B0%5D=b", "/?x=1;t=b", "/?t=a;t=b"]],
+  ])("%s", async (template, paths) => {
+    for (const path of paths) expect([path, await fateOf(template, path)]).toEqual([path, "ambiguous_key"]);
+  });
+
+  test.each([
+    ["{segment:2}", "/t/acme//x;y/a%2Fb", "acme"],
+    ["{segment:2}", "/t/acme/x/..%2Fy", "acme"],
+    ["{segment:2}", "/t;v=1/a%2Fb;c", "a/b;c"],
+    ["{segment:2}", "/t//", "next"],
+    ["{path}", "/a//b%2F..c", "/a//b%2F..c"],
+    ["{query:t}", "/?tt=1&t=a;b&x=t&t=a;b", "a;b"],
+  ])("but %s of %s is %s", async (template, path, key) => expect(await fateOf(template, path)).toBe(key));
+
+  test.each([
+    ["{header:x-t}", { "x-t": "a", x_t: "b" }, "ambiguous_key"],
+    ["{header:x-t}", { x_t: "b" }, "ambiguous_key"],
+    ["{header:X-T}", { "x-t": "a", connection: "close, X-t" }, "ambiguous_key"],
+    ["{header:x-t}", { "x-t": "a, b", connection: "keep-alive" }, "a, b"],
+    ["{cookie:t}", { cookie: "x=1,t=b; t=a" }, "ambiguous_key"],
+    ["{cookie:t}", { cookie: 'list=1,t,2; t={"a":1, "b":2}' }, '{"a":1, "b":2}'],
+    ["{ip}", { "cf-connecting-ip": "2001:DB8:0::1" }, "2001:db8::1"],
+  ])("%s of %j gives %s", async (template, headers, fate) =>
+    expect(await fateOf(template, "/", { headers })).toBe(fate),
+  );
+
+  test.each([
+    ["/t", '{"t":"a","t":"b"}', "ambiguous_key"],
+    ["/t", '{"t":"a","x":[{}],"\\u0074":"b"}', "ambiguous_key"],
+    ["/t", '{"t":"a","T":"b"}', "ambiguous_key"],
+    ["/u/t", '{"u":{"t":"a"},"u":{}}', "ambiguous_key"],
+    ["/1/t", '[{"t":1},{"t":"a","t":"b"}]', "ambiguous_key"],
+    ["/t", '{"t":"a","n":NaN}', "unreadable_key"],
+    ["/t", Buffer.from('\ufeff{"t":"a"}', "utf16le"), "unreadable_key"],
+    ["/t", Buffer.from('{"t":"é"}', "latin1"), "malformed_key"],
+    ["/t", '{"t":12345678901234567890}', "malformed_key"],
+    ["/t", '{"t":["a"]}', "malformed_key"],
+    ["/t", '{"x":1,"x":"t","y":{"t":1,"t":2},"z":"\\",\\"t\\":","t":"t"}', "t"],
+    ["/1/t", '[{"t":1,"t":2},{"t":"a"},{"t":1,"t":2}]', "a"],
+    ["/t", '{"t":null}', "next"],
+  ])("{json:%s} of %s gives %s", async (pointer, body, fate) =>
+    expect(await fateOf(`{json:${pointer}}`, "/", { method: "POST", body })).toBe(fate),
+  );
+
+  test("and any other JSON keeps its key", () =>
+    fc.assert(
+      fc.asyncProperty(fc.jsonValue(), fc.jsonValue(), async (before, after) => {
+        const body = JSON.stringify({ before, u: [before, { a: after, t: "acme", after }], after }, null, 1);
+        const request = new Request("http://a/", { method: "POST", body });
+        expect(await keyOf({ key: ["{json:/u/1/t}"], mode: "store", keyBodyBytes: 1e6 }, request)).toBe(
+          "acme",
+        );
+      }),
+      { seed: 1, numRuns: 300 },
+    ));
 });
 
 test("the body is read only when the templates before it give no key", async () => {

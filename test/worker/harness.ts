@@ -1,6 +1,8 @@
 // The router alone on workerd, with snapshots written straight to KV, in front of shards on real sockets.
 import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
+import { connect } from "node:net";
+import { createInterface } from "node:readline";
 import { buffer } from "node:stream/consumers";
 import { Miniflare } from "miniflare";
 import { afterAll, beforeAll, expect, onTestFinished, vi } from "vitest";
@@ -58,6 +60,7 @@ export function useRouter({
   let url: URL;
   let version = 0;
   let ringCount = 0;
+  const log: string[] = [];
 
   beforeAll(async () => {
     const local = { RINGWAY_REFRESH_MS: "1", RINGWAY_LOCAL: "true", RINGWAY_SECRET: SECRET, ...bindings };
@@ -66,7 +69,8 @@ export function useRouter({
     miniflare = new Miniflare({
       cf: false,
       workers: [router, ...others],
-      handleRuntimeStdio: (...streams) => streams.map((stream) => stream.resume()),
+      handleRuntimeStdio: (...streams) =>
+        streams.map((input) => createInterface({ input }).on("line", (line) => log.push(line))),
     });
     url = await miniflare.unsafeGetDirectURL("router");
   });
@@ -127,6 +131,15 @@ export function useRouter({
       shards: Object.fromEntries(list.map((shard) => [shard.id, shard])),
       call: (path: string, options: Call = {}) => call(path, withHost(options)),
       open: (path: string, options: Call = {}) => open(path, withHost(options)),
+      /** A raw connection, on which the head of a request has been sent. */
+      begin(line: string, ...headers: string[]) {
+        const socket = connect(Number(url.port), url.hostname).on("error", () => {});
+        const client = Object.assign(socket, { received: "" });
+        client.on("data", (data) => (client.received += data));
+        client.write([`${line} HTTP/1.1`, `host: ${host}`, ...headers, "", ""].join("\r\n"));
+        onTestFinished(() => void client.destroy());
+        return client;
+      },
       republish: (more: Partial<RingInput>) => publish({ [name]: { ...spec, ...more } }),
       /** A key that the shard owns. */
       keyOn: (id: string) => KEYS.find((key) => ring.owner(key).id === id)!,
@@ -134,7 +147,7 @@ export function useRouter({
     };
   }
 
-  return { call, publish, serve, url: () => url };
+  return { call, publish, serve, log, url: () => url };
 }
 
 export const KEYS = Array.from({ length: 60 }, (_, i) => `key${i}`);

@@ -4,7 +4,6 @@ import type { BufferSpace } from "./space.ts";
 
 /** A buffer up to this size is not charged for: like its headers, it is part of what any request costs. */
 export const FREE_BYTES = 16 * 1024;
-const READ_BYTES_MIN = 2 * 1024;
 const READ_BYTES_MAX = 512 * 1024;
 
 type Chunk = Uint8Array<ArrayBuffer>;
@@ -15,6 +14,7 @@ export class Inflow {
   /** When a read last began or ended. */
   movedAt = 0;
   readonly #request: Request;
+  readonly #declaredBytes: number | undefined;
   readonly #space: BufferSpace;
   readonly #platform: Platform;
   readonly #owner = Symbol();
@@ -23,14 +23,10 @@ export class Inflow {
   /** Absent for a stream that brings its own chunks. */
   #buffer: ArrayBuffer | undefined;
   #waitedMs = 0;
+  #isFirstRead = true;
 
-  /** Absent where there is no body, and for that of a GET or HEAD, which can be passed on only untouched. */
-  static of(request: Request, space: BufferSpace, platform: Platform): Inflow | undefined {
-    const isReadable = request.method !== "GET" && request.method !== "HEAD" && request.body !== null;
-    return isReadable ? new Inflow(request, space, platform) : undefined;
-  }
-
-  private constructor(request: Request, space: BufferSpace, platform: Platform) {
+  constructor(request: Request, declaredBytes: number | undefined, space: BufferSpace, platform: Platform) {
+    this.#declaredBytes = declaredBytes;
     this.#request = request;
     this.#space = space;
     this.#platform = platform;
@@ -49,7 +45,7 @@ export class Inflow {
   /** The next bytes, which the next read overwrites. `undefined` when there are no more: `state` says why. */
   read(): Promise<Chunk | undefined> {
     return this.state === "open"
-      ? this.#next().then((chunk) => (this.state === "open" ? chunk : undefined))
+      ? this.#next().then((chunk) => (this.state === "discarded" ? undefined : chunk))
       : Promise.resolve(undefined);
   }
 
@@ -83,10 +79,17 @@ export class Inflow {
     this.#waitedMs += now - this.movedAt;
     this.movedAt = now;
     this.#reading = undefined;
-    if (chunk) return chunk;
+    // A small body comes in one read, with room to spare. Reading on for its end would cost a tenth of the request.
+    const isWhole =
+      this.#isFirstRead &&
+      this.#buffer &&
+      chunk?.length === Math.min(this.#declaredBytes ?? 0, FREE_BYTES) &&
+      chunk.length < FREE_BYTES;
+    this.#isFirstRead = false;
+    if (chunk && !isWhole) return chunk;
     if (this.state === "open") this.state = lastState;
     this.release();
-    return undefined;
+    return chunk;
   }
 
   async #fromStream(): Promise<Chunk | undefined> {
@@ -106,7 +109,7 @@ export class Inflow {
     if (!hasNativeStreams) return body.getReader();
     try {
       const reader = body.getReader({ mode: "byob" });
-      this.#buffer = new ArrayBuffer(READ_BYTES_MIN);
+      this.#buffer = new ArrayBuffer(Math.min((this.#declaredBytes ?? Infinity) + 1, FREE_BYTES));
       return reader;
     } catch {
       // An embedding Worker has made this stream itself.
@@ -118,7 +121,8 @@ export class Inflow {
   #resized(buffer: ArrayBuffer, filledBytes: number): ArrayBuffer {
     const bytes = buffer.byteLength;
     if (filledBytes < bytes || bytes >= READ_BYTES_MAX) return buffer;
-    if (bytes >= FREE_BYTES && !this.#space.claim(this.#owner, bytes, "reads")) return buffer;
+    if (bytes < FREE_BYTES) return new ArrayBuffer(FREE_BYTES);
+    if (!this.#space.claim(this.#owner, bytes, "reads")) return buffer;
     if (bytes === FREE_BYTES) this.#request.signal.addEventListener("abort", () => this.release());
     return new ArrayBuffer(2 * bytes);
   }

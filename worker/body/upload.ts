@@ -19,6 +19,7 @@ interface Surroundings {
 export class Upload {
   /** From `Content-Length`. */
   readonly declaredBytes: number | undefined;
+  /** Absent for the body of a GET or HEAD, which can be passed on only inside its own request, untouched. */
   readonly inflow: Inflow | undefined;
   readonly #request: Request;
   readonly #space: BufferSpace;
@@ -55,7 +56,9 @@ export class Upload {
     silenceMs: number,
   ) {
     this.declaredBytes = length === null ? undefined : Number(length);
-    this.inflow = Inflow.of(request, buffers, platform);
+    const { method } = request;
+    if (method !== "GET" && method !== "HEAD")
+      this.inflow = new Inflow(request, this.declaredBytes, buffers, platform);
     this.#request = request;
     this.#space = buffers;
     this.#platform = platform;

@@ -6,6 +6,7 @@ import type { Rules, Spec } from "../../spec.ts";
 import { claimedRoutes } from "../claims.ts";
 import type { Layout } from "../layout.ts";
 import { placementErrors } from "../place.ts";
+import { hasProxiedPort } from "../reach.ts";
 import type { FieldError } from "../spec-error.ts";
 import { pointerTo, quoted } from "./fields.ts";
 
@@ -21,6 +22,7 @@ export function specErrors(spec: Spec, pins: Layout["pins"], previous: Layout | 
     ...replicaErrors(spec, previous),
     ...routeErrors(spec),
     ...hostErrors(spec),
+    ...portErrors(spec, previous),
     ...pinErrors(spec, pins),
   ];
   return errors.length > 0 ? errors : placementErrors(spec);
@@ -148,6 +150,20 @@ function* hostErrors(spec: Spec): Errors {
       `/shards/${i}`,
       `preserveHost cannot work for shard "${shard.id}": a Worker can send the client's Host only through a binding, ` +
         "or when the routes and the shard are all in dnsZone. Otherwise drop preserveHost and have the shard read X-Forwarded-Host",
+    );
+  }
+}
+
+/** `resolveOverride` needs a proxied host, where Cloudflare ignores most ports. */
+function* portErrors({ preserveHost, shards }: Spec, previous: Layout | undefined): Errors {
+  if (!preserveHost) return;
+  // A ring that is stored so can still be operated.
+  const stored = new Set(previous?.spec.preserveHost ? previous.spec.shards.map(({ url }) => url) : []);
+  for (const [i, { id, url, binding }] of shards.entries()) {
+    if (binding !== undefined || stored.has(url) || hasProxiedPort(url)) continue;
+    yield at(
+      `/shards/${i}/url`,
+      `preserveHost cannot work for shard "${id}": Cloudflare does not proxy that port. Use 443 or 8443 for https, and 80 or 8080 for http`,
     );
   }
 }

@@ -1,0 +1,179 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { describe, expect, test } from "vitest";
+import { eventually, KEYS, useRouter } from "./harness.ts";
+
+const router = useRouter();
+const MIB = 2 ** 20;
+const majority = { mode: "store", replicas: 3, writes: "majority" } as const;
+const chunked = { "transfer-encoding": "chunked" };
+
+/** Resolves when the router has taken the bytes, as far as a client can tell. */
+const send = (client, bytes: number) =>
+  new Promise((resolve) => client.write(Buffer.alloc(bytes, " "), resolve));
+
+/** Every way in which the router takes in a body. */
+const WAYS = [
+  ["buffered", {}, 6_000, true],
+  ["streamed", { retry: { bodyBytes: 100 } }, 6_000, true],
+  ["chunked", {}, 6_000, false],
+  ["read for its key", { key: ["{json:/t}", "anyone"] }, 6_000, true],
+  ["fanned out", { ...majority, retry: { bodyBytes: 100 } }, 6_000, true],
+] as const;
+
+describe("timeoutMs counts silence", () => {
+  test("a slow upload arrives, and one that stalls gets 408, however it is taken in", async () => {
+    for (const isStalling of [false, true]) {
+      const uploads = [];
+      for (const [way, rules, bytes, hasLength] of WAYS) {
+        const { open, list } = await router.serve("abc", { timeoutMs: 600, ...rules });
+        const body = Buffer.from(randomBytes(bytes / 2).toString("hex"));
+        const call = open("/k", { method: "PUT", headers: hasLength ? { "content-length": bytes } : {} });
+        const answered = once(
+          call.on("error", () => {}),
+          "response",
+        );
+        call.write(body.subarray(0, 500));
+        uploads.push(
+          (async () => {
+            for (let at = 500; at < bytes && !isStalling; at += 500)
+              await sleep(100, call.write(body.subarray(at, at + 500)));
+            if (!isStalling) call.end();
+            const [{ statusCode }] = await answered;
+            call.destroy();
+            return [way, statusCode, list.some((shard) => shard.bodies.some((got) => got.equals(body)))];
+          })(),
+        );
+        // The next ring replaces this one, so the request must have found it by then.
+        await sleep(30);
+      }
+      expect(await Promise.all(uploads)).toEqual(
+        WAYS.map(([way]) => [way, isStalling ? 408 : 200, !isStalling]),
+      );
+    }
+  });
+
+  test.each([
+    ["stops reading", () => {}],
+    ["reads it all and says nothing", (request) => request.resume()],
+  ])("a shard that %s gets the 504", async (_, handler) => {
+    const { call, shards } = await router.serve("a", { timeoutMs: 300 });
+    shards.a.handler = handler;
+    expect((await call("/k", { method: "POST", body: Buffer.alloc(20 * MIB) })).code).toBe("shard_timeout");
+  });
+});
+
+describe("blame", () => {
+  test.each([{}, chunked])("large POSTs eject a dead shard (%o)", async (headers) => {
+    const { call, shards, ring } = await router.serve("ab");
+    shards.a.server.close();
+    const statuses = [];
+    for (const key of KEYS.filter((key) => ring.owner(key).id === "a").slice(0, 10))
+      statuses.push((await call(`/${key}`, { method: "POST", body: Buffer.alloc(2 * MIB), headers })).status);
+    expect([statuses[0], statuses.includes(200)]).toEqual([502, true]);
+  });
+
+  test.each([
+    ["the router", { timeoutMs: 300 }, undefined],
+    ["the shard", {}, (request) => setTimeout(() => request.socket.destroy(), 400)],
+  ])("stalled clients eject no shard when %s gives up on them", async (_, rules, handler) => {
+    const { begin, call, shards, ring } = await router.serve("ab", rules);
+    if (handler) shards.a.handler = handler;
+    const keys = KEYS.filter((key) => ring.owner(key).id === "a");
+    const clients = keys.slice(0, 8).map((key) => begin(`POST /${key}`, `content-length: ${8 * MIB}`));
+    for (const client of clients) client.write("start");
+    await eventually(() => expect(clients.filter(({ received }) => !received)).toEqual([]));
+    shards.a.answer();
+    expect((await call(`/${keys[8]}`)).text).toBe("a");
+  });
+});
+
+describe("an answer during an 8 MB upload reaches every client", () => {
+  const FRAMINGS = [
+    ["content-length: 8000000", "", ""],
+    ["transfer-encoding: chunked", `${(8e6).toString(16)}\r\n`, "\r\n0\r\n\r\n"],
+  ];
+
+  test.each([
+    ["a shard's 413", 413, { "content-length": 7 }, "too big"],
+    ["a shard's chunked 413", 413, {}, "too big"],
+    ["a shard's empty 401", 401, { "content-length": 0 }, ""],
+    ["a shard's 204", 204, {}, ""],
+    ["the router's 400", 400, undefined, "missing_key"],
+  ])("%s", async (_, status, headers, body) => {
+    const { begin, shards } = await router.serve("a", { mode: "store" });
+    shards.a.handler = (_, response) => response.writeHead(status, headers).end(body);
+    for (const [framing, before, after] of Array(5).fill(FRAMINGS).flat()) {
+      // Many clients read nothing until they have sent everything.
+      const client = begin(`POST /${headers ? "k" : ""}`, framing).pause();
+      const upload = Buffer.concat([Buffer.from(before), Buffer.alloc(8e6), Buffer.from(after)]);
+      await promisify(client.write).call(client, upload);
+      client.resume();
+      await eventually(() =>
+        expect(client.received).toMatch(new RegExp(`^HTTP/1.1 ${status} .*\r\n\r\n.*${body}`, "s")),
+      );
+    }
+  });
+});
+
+describe("buffer room", () => {
+  const byBody = { mode: "store", key: ["{json:/t}"] } as const;
+  const padded = JSON.stringify({ t: "acme" }).padEnd(MIB);
+
+  /** Each of these needs room: for a retry, for its key, or for a holder's backlog. */
+  async function expectOthersServed() {
+    const cache = await router.serve("ab");
+    cache.shards.a.answer(521);
+    const put = { method: "PUT", body: padded };
+    for (let i = 0; i < 3; i++) expect((await cache.call(`/${cache.keyOn("a")}`, put)).text).toBe("b");
+    expect((await (await router.serve("a", byBody)).call("/", put)).text).toBe("a");
+    const large = { method: "PUT", body: Buffer.alloc(3 * MIB) };
+    expect((await (await router.serve("abc", majority)).call("/k", large)).status).toBe(200);
+  }
+
+  test.each([
+    ["declare 1 MiB and send nothing", 1_000, byBody, MIB, 0],
+    ["stop just short of a body to keep", 60, {}, MIB, MIB - 1],
+    ["stop just short of a body with a key", 60, byBody, MIB, MIB - 1],
+    ["stop in a body for several holders", 30, majority, 8 * MIB, 3 * MIB],
+  ])("is not held by clients that %s", async (_, count, rules, declared, sent) => {
+    const { begin, call } = await router.serve("abc", rules);
+    for (let i = 0; i < count; i++) await send(begin(`PUT /k${i}`, `content-length: ${declared}`), sent);
+    await call("/k");
+    await expectOthersServed();
+  });
+
+  test("a client that loses room kept for a retry still has its body delivered", async () => {
+    const { begin, shards } = await router.serve("a");
+    const bodies = Array.from({ length: 24 }, () => randomBytes(MIB));
+    const clients = bodies.map((_, i) => begin(`PUT /k${i}`, `content-length: ${MIB}`));
+    for (const [i, client] of clients.entries())
+      await new Promise((resolve) => client.write(bodies[i].subarray(0, -9), resolve));
+    await eventually(() => expect(shards.a.seen.length).toBeGreaterThanOrEqual(8));
+    for (const [i, client] of clients.entries()) client.write(bodies[i].subarray(-9));
+    await eventually(() => expect(shards.a.bodies.length).toBe(24));
+    expect(bodies.filter((body) => !shards.a.bodies.some((got) => got.equals(body))).length).toBe(0);
+  });
+
+  test("comes back when clients reset, and until then a store refuses what it cannot read", async () => {
+    const { begin, call, shards } = await router.serve("a", {
+      ...byBody,
+      key: ["{json:/t}", "{header:x-user}"],
+    });
+    shards.a.handler = (request) => request.resume();
+    const clients = [];
+    for (let i = 1; i <= 48; i++) {
+      clients.push(begin("PUT /", `content-length: ${MIB}`));
+      clients.at(-1).write(padded);
+      await eventually(() => expect(shards.a.seen.length).toBe(i));
+    }
+    shards.a.answer();
+    const put = () => call("/", { method: "PUT", body: padded, headers: { "x-user": "other" } });
+    expect((await put()).code).toBe("router_busy");
+    for (const client of clients) client.resetAndDestroy();
+    await eventually(() => expect(shards.a.seen.filter(({ socket }) => !socket.destroyed).length).toBe(0));
+    expect((await put()).text).toBe("a");
+  });
+});

@@ -66,7 +66,8 @@ export async function failureIn(response: Response, method: string): Promise<Gat
   if (status === 530) return failure(code === "1033" ? "destination_unavailable" : "dns_error");
   // A Tunnel says this both when its origin is down and when the origin broke off.
   if (status === 502) return code || isErrorPage ? failure("connection_terminated") : undefined;
-  if (status === 500) return notice.startsWith("ProxyError: ") ? failureOfThrown(notice) : undefined;
+  // Workers VPC has been seen to answer so, where its documentation says that it throws.
+  if (status === 500) return notice.startsWith("ProxyError: ") ? namedFailure(notice) : undefined;
   // 1042 is a Worker of the same account, called without a binding. After a HEAD no body gives the number.
   const isWorker = code ? code === "1042" : isErrorPage && method === "HEAD";
   return isWorker ? failure("proxy_configuration_error") : undefined;
@@ -74,9 +75,14 @@ export async function failureIn(response: Response, method: string): Promise<Gat
 
 /** The runtime says the same of a refused connection and of a broken one. Only Workers VPC names the cause. */
 export function failureOfThrown(error: unknown): GatewayFailure {
-  const named = /\b[a-z]+(?:_[a-z]+)+\b/.exec(String(error))?.[0];
-  if (!named || !Object.hasOwn(NEVER_ARRIVED, named)) return failure("connection_terminated");
-  return named === "connection_timeout" ? { cause: named, neverArrived: true } : failure(named as Cause);
+  return namedFailure(error instanceof Error ? error.message : "") ?? failure("connection_terminated");
+}
+
+function namedFailure(text: string): GatewayFailure | undefined {
+  const name = /^(?:Error: )?(?:ProxyError: )?(\w+)/.exec(text)?.[1] ?? "";
+  if (!Object.hasOwn(NEVER_ARRIVED, name)) return undefined;
+  // Unlike a 522, this one is only about connecting.
+  return name === "connection_timeout" ? { cause: name, neverArrived: true } : failure(name as Cause);
 }
 
 /** The caller has made as many calls as one invocation may. That says nothing about the shard. */

@@ -30,6 +30,7 @@ export interface Answer {
 export type Outcome = Answer | Failure;
 
 const TIMED_OUT: Failure = { code: "shard_timeout", neverArrived: false };
+const CANCELLED: Failure = { code: "cancelled", neverArrived: false };
 /** A shard that breaks off after the client has kept it waiting this long may only have lost patience. */
 const SLOW_CLIENT_MS = 100;
 
@@ -105,14 +106,15 @@ class Attempt {
       this.#finish(failure ? shardFailure(failure) : { response, shard: target.shard.id, target });
     } catch (error) {
       discard(response);
-      const fault = this.#isStreaming ? exchange.upload?.clientFault : undefined;
-      if (fault) this.#finish({ code: fault, neverArrived: false }, error);
-      else
-        this.#finish(
-          isCallLimit(error) ? refusal("call_limit") : shardFailure(failureOfThrown(error)),
-          error,
-        );
+      this.#finish(this.#failureOf(error), error);
     }
+  }
+
+  #failureOf(error: unknown): Failure {
+    const { upload, request } = this.#exchange;
+    if (this.#isStreaming && upload?.clientFault) return { code: upload.clientFault, neverArrived: false };
+    if (request.signal.aborted || this.#payload.aborter?.signal.aborted) return CANCELLED;
+    return isCallLimit(error) ? refusal("call_limit") : shardFailure(failureOfThrown(error));
   }
 
   /** `timeoutMs` counts from the last time that any of the body moved. */
@@ -157,12 +159,9 @@ class Attempt {
 
   #isShardAtFault({ code, neverArrived }: Failure): boolean {
     if (code !== "shard_failed" && code !== "shard_timeout") return code === "missing_binding";
-    if (neverArrived) return true;
-    const { request, upload } = this.#exchange;
-    if (request.signal.aborted || this.#payload.aborter?.signal.aborted) return false;
-    if (!this.#isStreaming) return true;
+    if (neverArrived || !this.#isStreaming) return true;
     // There is no telling how the body of a GET is getting on.
-    const inflow = upload?.inflow;
+    const inflow = this.#exchange.upload?.inflow;
     if (!inflow) return false;
     const hasKeptUp = inflow.waitedMs - this.#waitedMsBefore < SLOW_CLIENT_MS;
     return inflow.state === "ended" || code === "shard_timeout" || hasKeptUp;

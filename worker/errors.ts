@@ -28,6 +28,7 @@ const ERRORS = {
   key_not_pinned: [404, "destination_not_found", "This ring serves pinned keys only."],
   client_timeout: [408, CLIENT, "The client stopped sending the request's body."],
   broadcast_too_large: [413, CLIENT, "The body of a broadcast must fit in the ring's retry.bodyBytes."],
+  cancelled: [499, CLIENT, "The call was given up."],
   shard_failed: [502, "connection_terminated", "The shard could not be reached, or closed the connection."],
   missing_binding: [502, CONFIGURATION, "The shard needs a binding that the router lacks."],
   cached_answer: [502, CONFIGURATION, "A cache in front of the shard answered in its place."],

@@ -17,7 +17,7 @@ export function place(exchange: Exchange, key: Key): number | Failure {
   const pin = lookup.pinned(key);
   exchange.isPinned = pin >= 0;
   const shard = pin >= 0 ? pin : lookup.target(key, hash, slot);
-  if (shard < 0) return refusal("key_not_pinned");
+  if (shard < 0) return exchange.isPreflight ? placeAnywhere(exchange) : refusal("key_not_pinned");
   return view.paused && !exchange.isRead && isPaused(exchange, view.paused.ranges)
     ? refusal("key_paused")
     : shard;
@@ -26,6 +26,7 @@ export function place(exchange: Exchange, key: Key): number | Failure {
 /** The owner of a random slot, which is a choice by weight. */
 export function placeAnywhere(exchange: Exchange): number {
   const { lookup, view } = exchange.ring;
+  exchange.key = "";
   exchange.hash = (exchange.isolate.platform.random() * 2 ** 32) | 0;
   return view.table.cells[lookup.slot(exchange.hash)]!;
 }

@@ -5,6 +5,7 @@ import { existsSync } from "node:fs";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { join, resolve } from "node:path";
+import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "../../client/index.ts";
 import { type Demo, demoToken, startDemo } from "./demo.ts";
@@ -39,12 +40,19 @@ export async function runDev({ port, adminPort, state, demo: wantsDemo, json }: 
   await mkdir(stateDir, { recursive: true });
   const token = process.env.RINGWAY_TOKEN || (await madeToken(stateDir));
 
+  let isReady = false;
   const { routerUrl, adminUrl, stop } = await startWorkers({
     token,
     secret: process.env.RINGWAY_SECRET,
     port,
     adminPort,
     stateDir,
+    handleRuntimeStdio(...streams) {
+      // Until then, the requests that fail are the demo's own, as it waits for its ring.
+      const show = (line: string): unknown =>
+        (isReady || !line.includes('"requestId"')) && console.error(line);
+      for (const input of streams) createInterface({ input }).on("line", show);
+    },
   });
   try {
     const client = createClient({ url: adminUrl, token });
@@ -52,6 +60,7 @@ export async function runDev({ port, adminPort, state, demo: wantsDemo, json }: 
     const demo = wantsDemo ? await startDemo(client, routerUrl) : undefined;
     const shown = process.env.RINGWAY_TOKEN ? demo && (await demoToken(client)) : token;
     const addresses = { routerUrl, adminUrl, stateDir, token: shown };
+    isReady = true;
     console.log(json ? JSON.stringify(addresses) : welcome(addresses, demo));
     // miniflare's own handlers for SIGINT and SIGTERM end workerd and then this process.
     await Promise.race([once(process, "SIGHUP"), npmEnded()]);

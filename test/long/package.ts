@@ -9,6 +9,9 @@ import { delimiter, dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 import { packageRoot } from "../../cli/package-root.ts";
+import { adminCalls } from "../support/admin-calls.ts";
+import { startShard } from "../support/shards.ts";
+import { until } from "../support/stack.ts";
 
 const manifest = JSON.parse(readFileSync(join(packageRoot, "package.json"), "utf8"));
 const work = mkdtempSync(join(tmpdir(), "ringway-package-"));
@@ -16,7 +19,8 @@ const env = {
   // `npm run` passes on settings that would point the installs back at this checkout.
   ...Object.fromEntries(
     Object.entries(process.env).filter(
-      ([name]) => !/^(npm_(package|lifecycle|config_local_prefix)|RINGWAY_|CLOUDFLARE_)/.test(name),
+      ([name]) =>
+        !/^(npm_(package|lifecycle|config_local_prefix)|MINIFLARE_|RINGWAY_|CLOUDFLARE_)/.test(name),
     ),
   ),
   PATH: [
@@ -53,14 +57,22 @@ const SOURCES = {
   git: () => `git+${pathToFileURL(packageRoot)}#${run(packageRoot, "git", ["rev-parse", "HEAD"]).trim()}`,
 };
 
-async function demoRoutes(dir: string) {
-  const args = ["--no", "ringway", "dev", "--demo", "--port", "0", "--admin-port", "0", "--json"];
+async function withDev(dir: string, flags: string[], use: (addresses) => Promise<void>) {
+  const args = ["--no", "ringway", "dev", ...flags, "--port", "0", "--admin-port", "0", "--json"];
   // In a group of its own, so that the signal reaches the command behind npx, as Ctrl-C does.
   const dev = spawn("npx", args, { cwd: dir, env, stdio: ["ignore", "pipe", "inherit"], detached: true });
   const closed = once(dev, "close");
   try {
     const { value } = await createInterface(dev.stdout)[Symbol.asyncIterator]().next();
-    const { routerUrl, adminUrl, token } = JSON.parse(value);
+    await use(JSON.parse(value));
+  } finally {
+    if (dev.exitCode === null) process.kill(-dev.pid, "SIGINT");
+    await closed;
+  }
+}
+
+function demoRoutes(dir: string) {
+  return withDev(dir, ["--demo"], async ({ routerUrl, adminUrl, token }) => {
     const paths = Array.from({ length: 30 }, (_, i) => `/users/${i}`);
     const located = run(dir, "npx", ["--no", "ringway", "locate", "demo", ...paths, "--json"], {
       RINGWAY_URL: adminUrl,
@@ -75,9 +87,22 @@ async function demoRoutes(dir: string) {
     );
     assert.equal(new Set(reached).size, 3);
     assert.match(await (await fetch(adminUrl)).text(), /<title>Ringway/);
+  });
+}
+
+/** Outside a checkout, npm gives miniflare the older workerd that it asks for. */
+async function runsOwnWorkerd(dir: string) {
+  const shard = await startShard("a", (_, response) => {
+    response.writeEarlyHints({ link: "</a.css>; rel=preload" });
+    response.end("ok");
+  });
+  try {
+    await withDev(dir, [], async ({ routerUrl, adminUrl, token }) => {
+      await adminCalls(adminUrl, token, fetch)("PUT", "/v1/rings/r", { mode: "cache", shards: [shard.spec] });
+      await until("the router skips a 103", async () => (await (await fetch(routerUrl)).text()) === "ok");
+    });
   } finally {
-    if (dev.exitCode === null) process.kill(-dev.pid, "SIGINT");
-    await closed;
+    await shard.stop();
   }
 }
 
@@ -161,7 +186,7 @@ try {
   let dir = "";
   for (const source of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SOURCES)) {
     dir = installed(source, SOURCES[source]());
-    for (const check of [demoRoutes, deployRehearses, initNamesTheSchema, exportsWork]) {
+    for (const check of [demoRoutes, runsOwnWorkerd, deployRehearses, initNamesTheSchema, exportsWork]) {
       await check(dir);
       console.log(`ok  ${source}: ${check.name}`);
     }

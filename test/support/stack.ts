@@ -1,4 +1,6 @@
 // Both Workers on workerd, as `ringway dev` runs them.
+import { createInterface } from "node:readline";
+import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startWorkers, type WorkersOptions } from "../../cli/dev/workers.ts";
 import { createClient } from "../../client/index.ts";
@@ -17,8 +19,14 @@ export async function until<T>(what: string, check: () => T | Promise<T>, timeou
   throw new Error(`timed out waiting until ${what}`);
 }
 
+/** Tests fail requests on purpose, so the router's lines about those are left out. */
+function handleRuntimeStdio(...streams: Readable[]) {
+  for (const input of streams)
+    createInterface({ input }).on("line", (line) => line.includes('"requestId"') || console.error(line));
+}
+
 export async function startStack(options: Partial<WorkersOptions> = {}) {
-  const workers = await startWorkers({ token: TOKEN, ...options });
+  const workers = await startWorkers({ token: TOKEN, handleRuntimeStdio, ...options });
   const client = createClient({ url: workers.adminUrl, token: TOKEN });
 
   const admin = adminCalls(workers.adminUrl, TOKEN, (url, init) => fetch(url, init));

@@ -139,7 +139,7 @@ describe("Cloudflare's own answers", () => {
     [404, {}, "no such key"],
     [404, { "content-length": 16 }, "error code: 1234"],
     [404, {}, "x".repeat(100_000)],
-    [500, { "content-type": "text/plain" }, "oops"],
+    [500, { "content-type": "text/plain" }, "ProxyError: the app's own proxy is down"],
     [502, html, "<html>"],
     [502, { server: "cloudflare", "content-type": "application/json" }, "{}"],
   ])("a shard's own %i %j reaches the client, after one call", async (status, headers, text) => {

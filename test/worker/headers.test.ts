@@ -52,6 +52,14 @@ describe("a store", () => {
     expect((await call("/", { method: "OPTIONS" })).code).toBe("missing_key");
   });
 
+  test("lets a preflight through whose fallback key is not pinned", async () => {
+    const rules = { key: ["{header:x-t}", "{subdomain}"], onUnpinned: "reject", pins: { acme: "a" } };
+    const { call, shards } = await router.serve("a", { mode, ...rules });
+    await call("/", { method: "OPTIONS", headers: { "access-control-request-method": "PUT" } });
+    expect(shards.a.seen[0].headers["ringway-route"]).not.toContain("key=");
+    expect((await call("/", { method: "OPTIONS" })).code).toBe("key_not_pinned");
+  });
+
   test("takes a path for keyless only if every shard would", async () => {
     const { call } = await router.serve("a", { mode, key: ["{segment:2}"], keyless: ["*/login*"] });
     expect((await call("/%6Cogin")).status).toBe(200);

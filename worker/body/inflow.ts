@@ -32,6 +32,10 @@ export class Inflow {
     this.#platform = platform;
   }
 
+  get isCutShort(): boolean {
+    return this.state === "broken" || this.state === "discarded";
+  }
+
   /** It is the client's turn, and not the shard's. */
   get isWaiting(): boolean {
     return this.#reading !== undefined;

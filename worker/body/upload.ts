@@ -112,7 +112,7 @@ export class Upload {
     const pipe = openPipe(this.declaredBytes);
     this.#pump(inflow, pipe, keepBytes).catch(() => {
       // Where it was the shard that stopped reading, its answer may still come.
-      if (inflow.state === "broken") pipe.aborter.abort();
+      if (inflow.isCutShort) pipe.aborter.abort();
     });
     return pipe;
   }
@@ -166,8 +166,7 @@ export class Upload {
     if (this.#heldBytes > 0) yield this.#held();
     this.#empty();
     for (let chunk = await inflow.read(); chunk; chunk = await inflow.read()) yield chunk;
-    if (inflow.state === "broken" || inflow.state === "discarded")
-      throw new Error(`the body was ${inflow.state}`);
+    if (inflow.isCutShort) throw new Error(`the body was ${inflow.state}`);
   }
 
   #mayHoldMore(bytesMax: number, urgency: Urgency): boolean {

@@ -1,4 +1,4 @@
-// One line for each request that failed, or that met a failure on its way. docs/troubleshooting.md has the fields.
+// One line for each request that failed, or that met a failure on its way. docs/errors.md has the fields.
 import type { ErrorCode } from "../errors.ts";
 import type { Platform } from "../platform.ts";
 

@@ -6,6 +6,7 @@ import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
+import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "../../client/index.ts";
 import { type Demo, demoToken, startDemo } from "./demo.ts";
@@ -47,7 +48,7 @@ export async function runDev({ port, adminPort, state, demo: wantsDemo, json }: 
     port,
     adminPort,
     stateDir,
-    handleRuntimeStdio(...streams) {
+    handleRuntimeStdio(...streams: Readable[]) {
       // Until then, the requests that fail are the demo's own, as it waits for its ring.
       const show = (line: string): unknown =>
         (isReady || !line.includes('"requestId"')) && console.error(line);

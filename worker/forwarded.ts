@@ -68,6 +68,7 @@ export function forwardedHeaders(
 
 function dropNamed(headers: Headers, connection: string): void {
   for (const name of connection.toLowerCase().match(/[\w-]+/g) ?? []) {
-    if (name !== "upgrade" && name !== "keep-alive") headers.delete(name);
+    // A cookie may be the key, which the shard must get too.
+    if (name !== "upgrade" && name !== "keep-alive" && name !== "cookie") headers.delete(name);
   }
 }

@@ -40,6 +40,8 @@ describe("a store", () => {
     await call("/", { headers: { "x-t": ["a", "b"] } });
     expect(shards.a.seen.map((seen) => seen.headersDistinct["x-t"])).toEqual([["a, b"]]);
     expect(shards.a.seen[0].headers["ringway-route"]).toContain('key="a%2C%20b"');
+    await call("/", { headers: { cookie: "t=a", connection: "cookie" } });
+    expect(shards.a.seen[1].headers.cookie).toBe("t=a");
   });
 
   test("lets any healthy shard answer a preflight that has no key, and the owner one that has", async () => {

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
+import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
@@ -63,6 +64,17 @@ describe("timeoutMs counts silence", () => {
     shards.a.handler = handler;
     expect((await call("/k", { method: "POST", body: Buffer.alloc(20 * MIB) })).code).toBe("shard_timeout");
   });
+});
+
+test("a body that keeps flowing after the answer has begun arrives whole", async () => {
+  const { open, shards } = await router.serve("a");
+  shards.a.handler = (request, response) => request.pipe(response);
+  const body = randomBytes(3 * MIB);
+  const call = open("/k", { method: "POST" });
+  call.write(body.subarray(0, 100_000));
+  const [response] = await once(call, "response");
+  call.end(body.subarray(100_000));
+  expect((await buffer(response)).equals(body)).toBe(true);
 });
 
 describe("blame", () => {

@@ -83,12 +83,9 @@ export class Inflow {
     this.#waitedMs += now - this.movedAt;
     this.movedAt = now;
     this.#reading = undefined;
-    // A small body comes in one read, with room to spare. Reading on for its end would cost a tenth of the request.
-    const isWhole =
-      this.#isFirstRead &&
-      this.#buffer &&
-      chunk?.length === Math.min(this.#declaredBytes ?? 0, FREE_BYTES) &&
-      chunk.length < FREE_BYTES;
+    // A small body comes in one read, with room to spare. Reading on for its end would cost about 5% more CPU.
+    const isSmall = this.#buffer !== undefined && (this.#declaredBytes ?? Infinity) < FREE_BYTES;
+    const isWhole = isSmall && this.#isFirstRead && chunk?.length === this.#declaredBytes;
     this.#isFirstRead = false;
     if (chunk && !isWhole) return chunk;
     if (this.state === "open") this.state = lastState;

@@ -146,13 +146,24 @@ describe("buffer room", () => {
   }
 
   test.each([
-    ["declare 1 MiB and send nothing", 1_000, byBody, MIB, 0],
-    ["stop just short of a body to keep", 60, {}, MIB, MIB - 1],
-    ["stop just short of a body with a key", 60, byBody, MIB, MIB - 1],
-    ["stop in a body for several holders", 30, majority, 8 * MIB, 3 * MIB],
-  ])("is not held by clients that %s", async (_, count, rules, declared, sent) => {
-    const { begin, call } = await router.serve("abc", rules);
-    for (let i = 0; i < count; i++) await send(begin(`PUT /k${i}`, `content-length: ${declared}`), sent);
+    ["declare 1 MiB and send nothing", 1_000, byBody, MIB, 0, 0],
+    ["stop just short of a body to keep", 60, {}, MIB, MIB - 1, 60 - 16],
+    ["stop just short of a body with a key", 60, byBody, MIB, MIB - 1, 60 - 48],
+    ["stop in a body for several holders", 30, majority, 8 * MIB, 3 * MIB, 3 * 30],
+  ])("is not held by clients that %s", async (_, count, rules, declared, sent, passedOn) => {
+    const { begin, call, list } = await router.serve("abc", rules);
+    const clients = [];
+    for (let i = 0; i < count; i++) {
+      clients.push(begin(`PUT /k${i}`, `content-length: ${declared}`));
+      await send(clients[i], sent);
+    }
+    // The clients are idle only once the router has caught up with them: what does not fit is refused or streamed.
+    await eventually(() => {
+      const streamed = list.flatMap(({ seen }) => seen).filter(({ socket }) => socket.bytesRead > sent);
+      expect(streamed.length + clients.filter(({ received }) => received).length).toBeGreaterThanOrEqual(
+        passedOn,
+      );
+    });
     await call("/k");
     await expectOthersServed();
   });

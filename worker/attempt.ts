@@ -11,7 +11,7 @@ import { shardToken } from "../ring/digest.ts";
 import { ignore, type Payload } from "./body/pipe.ts";
 import { type Failure, refusal } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
-import { callShard } from "./outbound.ts";
+import { callShard, usesEdgeCache } from "./outbound.ts";
 import type { Fetcher } from "./platform.ts";
 import type { Target } from "./ring.ts";
 
@@ -87,17 +87,17 @@ class Attempt {
   async #call(fetcher: Fetcher): Promise<void> {
     const exchange = this.#exchange;
     const target = this.#target;
-    const { method } = this.#payload.instead ?? exchange;
+    const { instead } = this.#payload;
+    const { method } = instead ?? exchange;
     let response: Response | undefined;
     try {
       response = await callShard(fetcher, exchange, target, this.#payload, this.#metCache);
-      const mayUseCache = exchange.mayUseEdgeCache && !this.#payload.instead;
-      if ((method === "GET" || method === "HEAD") && !mayUseCache && isFromCache(response.headers)) {
-        const hasAskedAgain = this.#metCache;
+      const mustCheck = (method === "GET" || method === "HEAD") && !usesEdgeCache(exchange, instead);
+      if (mustCheck && isFromCache(response.headers)) {
+        const mayAskAgain = !this.#metCache && !this.#isOver && !this.#isStreaming;
         this.#metCache = true;
-        if (!exchange.acceptsCachedAnswer) {
+        if (instead || !exchange.mayUseCaches || !exchange.ring.acceptsCachedAnswers) {
           discard(response);
-          const mayAskAgain = !hasAskedAgain && !this.#isOver && !this.#isStreaming;
           return mayAskAgain ? this.#call(fetcher) : this.#finish(refusal("cached_answer"));
         }
       }

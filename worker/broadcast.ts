@@ -30,7 +30,7 @@ export async function broadcast(exchange: Exchange): Promise<Response | Failure>
 
   // The token is the router's business, and an answer from a cache would prove nothing.
   exchange.forwarded.delete("authorization");
-  exchange.distrustCaches();
+  exchange.mayUseCaches = false;
   const resumed = headers.get(RESUME_HEADER);
   const results = await sendToAll(exchange, (resumed && ring.indexOf(resumed)) || 0, body);
   const missed = results.filter(({ status = 0 }) => status < 200 || status > 299).map(({ shard }) => shard);

@@ -38,10 +38,8 @@ export class Exchange implements KeyedRequest {
   slot = 0;
   isPinned = false;
   isKeyMissing = false;
-  /** Whether to leave the cache of the router's own zone on. */
-  mayUseEdgeCache: boolean;
-  /** Whether an answer may come from a cache that the router cannot bypass. */
-  acceptsCachedAnswer: boolean;
+  /** False where the URL may not be all that decides the answer, whatever the ring's rules say. */
+  mayUseCaches = true;
   calls = 0;
   readonly #weight: number;
   #samples = 0;
@@ -62,8 +60,6 @@ export class Exchange implements KeyedRequest {
     this.timers = new Timers(isolate.platform);
     this.upload = Upload.of(request, isolate, this.timers, ring.rules.timeoutMs);
     this.memory = isolate.memoryOf(ring.view.name);
-    this.mayUseEdgeCache = ring.rules.edgeCache;
-    this.acceptsCachedAnswer = ring.acceptsCachedAnswers;
     this.#weight = isolate.sampler.weigh(ring.view.name, arrival.now);
   }
 
@@ -92,12 +88,6 @@ export class Exchange implements KeyedRequest {
   /** What failures are counted against: the key's hash, or for a request with no key, its path's. */
   get subject(): number {
     return this.key ? this.hash : this.ring.lookup.hash(this.address.path);
-  }
-
-  /** For a request whose URL may not be all that decides its answer. */
-  distrustCaches(): void {
-    this.mayUseEdgeCache = false;
-    this.acceptsCachedAnswer = false;
   }
 
   async bodyUpTo(bytesMax: number): Promise<Uint8Array<ArrayBuffer> | undefined> {

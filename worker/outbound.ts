@@ -40,7 +40,7 @@ export function callShard(
     headers,
     redirect: "manual",
     // Only GET and HEAD are ever cached.
-    cf: (exchange.mayUseEdgeCache && !instead) || !isRead(method) ? undefined : BYPASS_CACHE,
+    cf: usesEdgeCache(exchange, instead) || !isRead(method) ? undefined : BYPASS_CACHE,
     signal: aborter?.signal,
   };
   // A local runtime ignores `resolveOverride`, and would call whichever host the client named.
@@ -57,6 +57,10 @@ export function callShard(
   init.body = body;
   init.duplex = "half";
   return fetcher.fetch(url, init);
+}
+
+export function usesEdgeCache({ ring, mayUseCaches }: Exchange, instead: Payload["instead"]): boolean {
+  return ring.rules.edgeCache && mayUseCaches && !instead;
 }
 
 /** The first call takes the prepared headers themselves. Later ones overwrite the same two in a copy. */

@@ -38,24 +38,22 @@ export class Ring {
   /** The headers that a store reads keys from. */
   readonly keyHeaders: readonly string[];
   readonly trustedProxy: ProxyCheck | undefined;
-  /** A cache that goes by the shard's URL cannot mix up this ring's keys or hosts, and no write is read back. */
-  readonly acceptsCachedAnswers: boolean;
   readonly pausedKeys: ReadonlySet<string>;
   readonly #keyless: Routes<true> | undefined;
   readonly #broadcastRoutes: Routes<true> | undefined;
   readonly #targets: (Target | undefined)[];
   #indexes: Map<string, number> | undefined;
   #servingCount: number | undefined;
+  #acceptsCachedAnswers: boolean | undefined;
 
   constructor(view: RingView) {
     this.view = view;
     this.rules = view.rules;
     this.lookup = new Lookup(view);
     this.readKey = compileKey(view.rules);
-    const { mode, key, routes, keyless, trustedProxy } = view.rules;
+    const { mode, key, keyless, trustedProxy } = view.rules;
     this.keyHeaders = mode === "store" ? key.flatMap(headersIn) : [];
     this.trustedProxy = trustedProxy && new ProxyCheck(trustedProxy);
-    this.acceptsCachedAnswers = mode === "cache" && key.every(readsUrlOnly) && servesOneHost(routes, keyless);
     this.#keyless = anyOf(keyless);
     this.#broadcastRoutes = anyOf(view.rules.broadcast?.routes);
     this.pausedKeys = new Set(view.paused?.keys);
@@ -88,6 +86,14 @@ export class Ring {
       Array.from(this.view.flags, (_, index) => [this.view.shardAt(index).id, index]),
     );
     return this.#indexes.get(id);
+  }
+
+  /** A cache that goes by the shard's URL cannot mix up this ring's keys or hosts, and no write is read back. */
+  get acceptsCachedAnswers(): boolean {
+    const { mode, key, routes, keyless } = this.rules;
+    this.#acceptsCachedAnswers ??=
+      mode === "cache" && key.every(readsUrlOnly) && servesOneHost(routes, keyless);
+    return this.#acceptsCachedAnswers;
   }
 
   /** How many shards take hashed keys. */

@@ -129,7 +129,7 @@ async function chooseKey<Env>(
   exchange: Exchange,
   env: Env,
 ): Promise<Key | Response> {
-  exchange.distrustCaches();
+  exchange.mayUseCaches = false;
   const chosen = await choose(exchange.request, { ring: exchange.ring.view.name, env });
   if (!(chosen instanceof Response)) return checkedKey(String(chosen ?? ""));
   // A browser sends no credentials with a preflight, so asking for them would end every cross-origin call.

@@ -85,14 +85,8 @@ function query(name: string, strict: boolean): Part {
     for (const field of address.query.slice(1).split("&")) {
       const equals = field.indexOf("=");
       const isKey = formDecoded(equals < 0 ? field : field.slice(0, equals)) === name;
-      if (
-        strict &&
-        field
-          .split(";")
-          .slice(isKey ? 1 : 0)
-          .some(isRival)
-      )
-        return AMBIGUOUS;
+      const others = strict ? field.split(";").slice(isKey ? 1 : 0) : [];
+      if (others.some(isRival)) return AMBIGUOUS;
       if (!isKey) continue;
       const text = equals < 0 ? "" : field.slice(equals + 1);
       const value = formDecoded(text);
@@ -116,14 +110,8 @@ function header(name: string, strict: boolean): Part {
     const value = headers.get(name) ?? undefined;
     if (twins.some((twin) => (headers.get(twin) ?? value) !== value)) return AMBIGUOUS;
     // A header that `Connection` names does not reach the shard.
-    return value &&
-      headers
-        .get("connection")
-        ?.toLowerCase()
-        .match(/[\w-]+/g)
-        ?.includes(lowered)
-      ? AMBIGUOUS
-      : value;
+    const dropped = headers.get("connection")?.match(/[\w-]+/g) ?? [];
+    return value && dropped.some((other) => other.toLowerCase() === lowered) ? AMBIGUOUS : value;
   };
 }
 
@@ -136,14 +124,8 @@ function cookie(name: string, strict: boolean): Part {
       const semicolon = cookies.indexOf(";", at);
       const pair = cookies.slice(cookies.lastIndexOf(";", at) + 1, semicolon < 0 ? undefined : semicolon);
       // The runtime joins two `Cookie` lines with a comma, which some servers take for a separator and some do not.
-      if (
-        strict &&
-        pair
-          .split(",")
-          .slice(1)
-          .some((rest) => cookieValue(rest, name) !== undefined)
-      )
-        return AMBIGUOUS;
+      const joined = strict ? pair.split(",").slice(1) : [];
+      if (joined.some((other) => cookieValue(other, name) !== undefined)) return AMBIGUOUS;
       const value = cookieValue(pair, name);
       if (value !== undefined) {
         if (!strict) return value;

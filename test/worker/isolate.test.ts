@@ -3,8 +3,16 @@ import { createHash } from "node:crypto";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { CACHED } from "../../protocol/report.ts";
 import { Stamps } from "../../protocol/stamp.ts";
+import { parseAddress } from "../../ring/address.ts";
 import { buildRing } from "../../ring/index.ts";
+import { openRing, openSnapshot } from "../../ring/snapshot/read.ts";
+import { deliver } from "../../worker/deliver.ts";
+import { Exchange } from "../../worker/exchange.ts";
 import { createRouter } from "../../worker/index.ts";
+import { Isolate } from "../../worker/isolate.ts";
+import { RUNTIME } from "../../worker/platform.ts";
+import { Trace } from "../../worker/report/trace.ts";
+import { Ring } from "../../worker/ring.ts";
 import { type RingInput, snapshotOf } from "./snapshot.ts";
 
 beforeEach(() => void vi.useFakeTimers({ toFake: ["Date"] }));
@@ -419,6 +427,34 @@ test("a preflight passes a key function that asks for credentials, and no other 
     await isolate.call("/403", preflight),
     await isolate.call("/401"),
   ]).toEqual(["a", "refused", "refused"]);
+});
+
+test("a delivery can ask something else, with no body or condition, also where it follows a 421", async () => {
+  const seen = [];
+  const fetch = async (url: string, { method, headers, body }) => {
+    seen.push([url, method, [...headers.keys()], body]);
+    return new Response(
+      null,
+      seen.length === 1 ? { status: 421, headers: { "ringway-moved": 'shard="b"' } } : {},
+    );
+  };
+  const { rings } = await openSnapshot(await snapshotOf({ r: ringOf("ab") }));
+  const ring = new Ring(await openRing(rings[0]));
+  const headers = new Headers({
+    "content-length": "5",
+    "if-match": "*",
+    range: "bytes=0-1",
+    "x-kept": "yes",
+  });
+  const request = new Request("http://router/k", { method: "PUT", headers, body: "value" });
+  const trace = Object.assign(new Trace(request), { ring: ring.view });
+  const arrival = { request, trace, address: parseAddress(request.url), forwarded: headers, env: {}, now: 0 };
+  const exchange = new Exchange(new Isolate({ ...RUNTIME, fetch }), ring, arrival);
+  await deliver(exchange, 0, { instead: { method: "HEAD", headers: { "x-extra": "yes" } } });
+  exchange.close();
+  const names = ["ringway-route", "x-extra", "x-kept"];
+  expect(seen).toEqual(["a", "b"].map((id) => [`http://${id}/k`, "HEAD", names, undefined]));
+  expect(request.bodyUsed).toBe(false);
 });
 
 test("preserveHost names the client's host, and the shard by resolveOverride", async () => {

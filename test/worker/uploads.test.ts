@@ -66,6 +66,15 @@ describe("timeoutMs counts silence", () => {
   });
 });
 
+test("a refusal whose body is lost with the shard's connection still gives its status", async () => {
+  const { begin, shards } = await router.serve("a");
+  shards.a.handler = (request, response) =>
+    request.once("data", () => response.writeHead(413).write("too", () => request.socket.end()));
+  const client = begin("POST /k", `content-length: ${8 * MIB}`);
+  client.write("start");
+  await eventually(() => expect(client.received).toMatch(/^HTTP\/1.1 413 .*content-length: 0\r\n.*\r\n$/is));
+});
+
 test("a body that keeps flowing after the answer has begun arrives whole", async () => {
   const { open, shards } = await router.serve("a");
   shards.a.handler = (request, response) => request.pipe(response);

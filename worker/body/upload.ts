@@ -1,5 +1,5 @@
 import type { ErrorCode } from "../errors.ts";
-import type { Platform } from "../platform.ts";
+import { type Platform, waitAtMost } from "../platform.ts";
 import type { Timers } from "../timers.ts";
 import type { ChunkSource } from "./fan-out.ts";
 import { FREE_BYTES, Inflow } from "./inflow.ts";
@@ -9,6 +9,11 @@ import type { BufferSpace, Urgency } from "./space.ts";
 const EMPTY = new Uint8Array(0);
 /** A client that loses its room after this much silence is told that it was too slow, not that the router is busy. */
 const IDLE_MS = 1_000;
+/**
+ * A large body pauses this long after its start, for a shard that refuses it by its headers and closes.
+ * A write to the closed connection would have the runtime drop that answer unread.
+ */
+const REFUSAL_MS = 20;
 
 interface Surroundings {
   readonly buffers: BufferSpace;
@@ -140,7 +145,13 @@ export class Upload {
   /** Streams to the shard from the first byte, keeping a copy for as long as it fits. */
   async #pump(inflow: Inflow, { writable }: Pipe, keepBytes: number): Promise<void> {
     const writer = writable.getWriter();
-    for await (const chunk of this.#stream(inflow, keepBytes)) await writer.write(chunk);
+    let sentBytes = 0;
+    for await (const chunk of this.#stream(inflow, keepBytes)) {
+      await writer.write(chunk);
+      const wasSmall = sentBytes < FREE_BYTES;
+      sentBytes += chunk.length;
+      if (wasSmall && sentBytes >= FREE_BYTES) await waitAtMost(this.#platform, REFUSAL_MS);
+    }
     await writer.close();
   }
 

@@ -125,6 +125,7 @@ function requestOf(url: string, { header = [], data, method, ip }: LocateInput):
     method: method?.toUpperCase() ?? (body ? "POST" : "GET"),
     address: parseAddress(Object.assign(new URL(url), { hash: "", username: "", password: "" }).href),
     headers,
+    hasBody: body !== undefined,
     bodyUpTo: async (bytesMax) => (body && body.length <= bytesMax ? body : undefined),
   };
 }

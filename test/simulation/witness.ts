@@ -42,7 +42,9 @@ export class Witness {
     if (version < (floors.get(ring) ?? 0)) fault("an isolate went back a version");
     versions.set(ring, Math.max(version, versions.get(ring) ?? 0));
     if (shards.length > 0 && /^(POST|PATCH)$/.test(request.method)) fault("a write was delivered twice");
-    if (shards.includes(shard)) fault("a shard was tried twice");
+    // A read that no other shard can take is sent once more after a broken connection.
+    const isResentRead = ring === "store" && request.method === "GET" && shards.length === 1;
+    if (shards.includes(shard) && !isResentRead) fault("a shard was tried twice");
     shards.push(shard);
     if (ring === "store") this.#storeCalls.push({ key, version, shard });
     if ((await request.text()) !== body) fault("a body was changed");

@@ -22,7 +22,7 @@ describe("a store ring", () => {
     for (let i = 0; i < 8; i++) expect((await call(`/${keyOn("a")}`)).status).toBe(502);
     await republish({ shards: list.map(({ id, url }) => ({ id, url, down: id === "a" })) });
     expect(await call(`/${keyOn("a")}`)).toMatchObject({ status: 503, code: "no_shard" });
-    expect(list.map(({ seen }) => seen.length)).toEqual([8, 0, 0]);
+    expect(list.map(({ seen }) => seen.length)).toEqual([16, 0, 0]);
   });
 
   test("refuses a key that is missing, or that a shard might read another way", async () => {

@@ -91,6 +91,7 @@ export class OriginKit {
     if (this.#loading === loading) this.#loading = undefined;
     parts.participant.endSession();
     const reloaded = await this.#parts();
+    reloaded.shard.state.claim.wasTakenBack = true;
     reloaded.shard.ownershipChanged();
     return reloaded;
   }

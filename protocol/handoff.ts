@@ -140,6 +140,8 @@ const greeting = z.object({
   instance: optional(text),
   /** The instance that has last claimed the storage, if that is another. */
   rival: optional(text),
+  /** It has just taken the storage back from another. */
+  hadRival: optional(flag),
   isConfirmed: optional(flag),
   barred: optional(bar),
   /** Where a retired shard sends its requests. */

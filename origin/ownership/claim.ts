@@ -18,6 +18,8 @@ export class Claim {
   readonly instance = bytesToHex(randomBytes(8));
   /** The instance that has taken the storage from this one. */
   rival: string | undefined;
+  /** This process had lost the storage to another, which the control plane has yet to hear. */
+  wasTakenBack = false;
   readonly #storage: Storage;
   /** What the entry must still say: this instance, or whatever it found if it has yet to claim. */
   #expected: string | undefined;

@@ -24,6 +24,7 @@ export async function greet(shard: Shard, { tenures }: BodyOf<"hello">): Promise
     protocol: PROTOCOL,
     instance: state.claim.instance,
     rival: state.claim.rival,
+    hadRival: state.claim.wasTakenBack,
     isConfirmed: witnesses.isConfirmed,
     barred: shard.barred,
     movedTo,
@@ -31,6 +32,7 @@ export async function greet(shard: Shard, { tenures }: BodyOf<"hello">): Promise
     peers: Array.from(state.peers.values(), ({ id, url }) => ({ id, url })),
     vote: state.vote,
   };
+  state.claim.wasTakenBack = false;
   if (!enrolled || !shard.directory) return greeting;
   const { policy, ousted, keepsTombstones, floor } = shard.directory;
   const witnessed = new Map(state.witnessed);

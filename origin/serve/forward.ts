@@ -1,6 +1,8 @@
 import { type Item, serializeList } from "structured-headers";
+import { failureIn, isFromCache, mayBeFailure } from "../../protocol/gateway.ts";
 import type { Tenure } from "../../protocol/handoff.ts";
 import { HOLDERS_HEADER, MOVED_HEADER, ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../../protocol/names.ts";
+import { drop } from "../../protocol/quorum.ts";
 import { PEER_HEADER } from "../peers.ts";
 import { Refusal } from "../refusal.ts";
 import type { Shard } from "../shard.ts";
@@ -68,13 +70,24 @@ export async function forward(
   // workerd ends a chunked body cleanly when its source fails, and the peer would store the part that came.
   const body = stream && !headers.has("content-length") ? await readBody(request) : stream;
   const init = { method, headers, body, redirect: "manual", duplex: "half" } as const;
-  const response = await shard.peers.send(peer, pathOf(shard, request), init).catch((cause: unknown) => {
-    shard.peers.logFailure(to, cause);
-    const detail = "the key's holder did not answer; it may have done the work";
-    return new Refusal(502, "holder_unreachable", detail).response();
-  });
+  const response = await shard.peers
+    .send(peer, pathOf(shard, request), init)
+    .then((answer) => ownAnswer(answer, method))
+    .catch((cause: unknown) => {
+      shard.peers.logFailure(to, cause);
+      const detail = "the key's holder did not answer; it may have done the work";
+      return new Refusal(502, "holder_unreachable", detail).response();
+    });
   // The shard that answered in the end has the last word.
   return response.headers.has(MOVED_HEADER) ? response : withMoved(response, movedHeader(tenure.version, to));
+}
+
+/** Cloudflare may answer in a peer's place, with a 404 or from a cache, and that must not pass for the peer's word. */
+async function ownAnswer(response: Response, method: string): Promise<Response> {
+  const failure = mayBeFailure(response.status) ? await failureIn(response, method) : undefined;
+  if (!failure && !isFromCache(response.headers)) return response;
+  drop({ response });
+  throw new Error(failure?.cause ?? "a cache answered for it");
 }
 
 /** The client's path, without the base path of this shard's own URL. */

@@ -87,7 +87,14 @@ function stateAfter(
   const isNew = transition === "created";
   // Keys may have been moved by hand, or given up, so what was known of the shards is of no use.
   // Where nothing was known, the shards may belong to a ring of this name that a lost control plane had.
-  return blankState({ sequence: old?.sequence ?? 0, expiry: old?.expiry, isNew, needsSurvey: isNew && !old });
+  const members = new Map(ring.layout.spec.shards.map((shard) => [shard.id, newMember(shard, "joining")]));
+  return blankState({
+    members,
+    sequence: old?.sequence ?? 0,
+    expiry: old?.expiry,
+    isNew,
+    needsSurvey: isNew && !old,
+  });
 }
 
 /** What is known of the disks still holds, since they only move on. The rest must be asked. */

@@ -42,7 +42,7 @@ export async function hear(
   member.greetedAt = roster.now();
   member.hasOldKit = (greeting.protocol ?? 1) < PROTOCOL;
   if (greeting.isConfirmed === false) member.told = undefined;
-  if (greeting.rival !== undefined) member.hadRivalAt = roster.now();
+  if (greeting.hadRival) member.hadRivalAt = roster.now();
   if (damage === undefined) member.progress = furthest(member.progress, greeting.progress);
   for (const [id, witnessed] of greeting.hashing === expected.hashing ? (greeting.witnessed ?? []) : []) {
     const other = state.members.get(id);

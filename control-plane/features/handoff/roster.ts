@@ -1,12 +1,13 @@
 // One ring's shards as the handoff knows them, kept in step with the ring.
 import { grantFor } from "../../../protocol/call.ts";
 import type { Directory, Policy } from "../../../protocol/handoff.ts";
-import { sameAddress } from "../../../ring/build/addresses.ts";
+import { type ShardAddress, sameAddress } from "../../../ring/build/addresses.ts";
 import { memoized } from "../../../ring/build/memoized.ts";
 import { sha256Hex } from "../../../ring/digest.ts";
 import type { Spec } from "../../../ring/spec.ts";
 import type { Plane } from "../../core/plane.ts";
 import { bothLayouts, type RingState } from "../../core/state/ring-state.ts";
+import { isHolder } from "./holdings.ts";
 import { acknowledge, type HandoffState, type Member, newMember, owedTo, toStored } from "./state.ts";
 
 const WITNESSES = 3;
@@ -136,6 +137,15 @@ export class Roster {
     }
   }
 
+  /** A holder that the state does not know shows the state to be older than the ring. */
+  #admit(shard: ShardAddress, { layout }: RingState): Member {
+    const { state } = this;
+    if (state.isNew || state.releasedAt !== undefined || !isHolder(layout, shard.id))
+      return newMember(shard, "joining");
+    state.needsSurvey = true;
+    return newMember(shard, "unsurveyed");
+  }
+
   #sync(ring: RingState): void {
     const { state } = this;
     this.#synced = ring;
@@ -145,7 +155,7 @@ export class Roster {
         .flatMap(({ spec }) => spec.shards.map((shard) => [shard.id, shard])),
     );
     for (const [id, shard] of shards) {
-      const member = state.members.get(id) ?? newMember(shard, "joining");
+      const member = state.members.get(id) ?? this.#admit(shard, ring);
       state.members.set(id, member);
       member.leftAt = undefined;
       if (member.address.url === shard.url && sameAddress(member.address, shard)) continue;

@@ -59,6 +59,8 @@ const tenure = z.extend(span, {
   since: number,
   /** The holder that took this shard's place. */
   successor: optional(text),
+  /** It has no successor, but the shard did hold the span once. */
+  wasHeld: optional(flag),
   /** Earlier holders, which may still forward requests. */
   callers: ids,
 });

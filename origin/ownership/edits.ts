@@ -25,7 +25,7 @@ export function enrolled(
   // The holders that it shared a span with know where that went, and have its records.
   const lose = (old: Tenure): Tenure =>
     old.holders.includes(self)
-      ? { ...old, holders: old.holders.filter((id) => id !== self), since: version }
+      ? { ...old, holders: old.holders.filter((id) => id !== self), since: version, wasHeld: true }
       : old;
   const ranges: RangeEdit[] = [];
   for (const { holders, ranges: bounds } of groups) {
@@ -43,7 +43,8 @@ export function enrolled(
   for (const [key, old] of tenures.pins) {
     pins.set(key, keepsPast && !held.has({ hash: old.start, key }) ? lose(old) : null);
   }
-  for (const pin of enrolment.pins) pins.set(pin.key, pinned(pin, version, tenures.pins.get(pin.key)));
+  for (const pin of enrolment.pins)
+    pins.set(pin.key, pinned(self, pin, version, keepsPast ? tenures.pins.get(pin.key) : undefined));
   return { everyRange: (old) => (keepsPast ? [lose(old)] : []), ranges, pins };
 }
 
@@ -89,7 +90,8 @@ export function committed(tenures: Tenures, self: string, batch: Batch, version:
     if (!holders.includes(self) && scope.has({ hash, key })) pins.set(key, null);
   }
   for (const pin of batch.pins)
-    if (pin.holder !== self && scope.has(pin)) pins.set(pin.key, pinned(pin, version));
+    if (pin.holder !== self && scope.has(pin))
+      pins.set(pin.key, pinned(self, pin, version, tenures.pins.get(pin.key)));
   return { ranges, pins };
 }
 
@@ -104,8 +106,21 @@ function moved(self: string, { from, to, reseats }: Transfer, version: number, o
   };
 }
 
-function pinned(pin: Pin, version: number, old?: Terms): Tenure {
-  return { ...spanOf(pin), holders: [pin.holder], version, since: version, callers: callersOf(old, []) };
+/** Whether records under this tenure are copies that a handoff has left. A mere note of another's pin says no such thing. */
+export function isGivenUp(self: string, { holders, successor, wasHeld }: Terms): boolean {
+  return !holders.includes(self) && (successor !== undefined || wasHeld === true);
+}
+
+function pinned(self: string, pin: Pin, version: number, old: Terms | undefined): Tenure {
+  const wasHeld = old && (old.holders.includes(self) || isGivenUp(self, old));
+  return {
+    ...spanOf(pin),
+    holders: [pin.holder],
+    version,
+    since: version,
+    wasHeld,
+    callers: callersOf(old, []),
+  };
 }
 
 function callersOf(old: Terms | undefined, latest: readonly string[]): string[] {

@@ -1,4 +1,5 @@
 import type { AnswerOf, BodyOf } from "../../protocol/handoff.ts";
+import { isGivenUp } from "../ownership/edits.ts";
 import type { Place } from "../scope.ts";
 import type { Shard } from "../shard.ts";
 import { positionOf } from "../storage.ts";
@@ -9,7 +10,8 @@ const STEP_RECORDS = 2_048;
 
 /** Whether a handoff has left the key's records here. Any others that are misplaced may be the only copy. */
 export function isLeftover(shard: Shard, participant: Participant, place: Place): boolean {
-  return shard.state.tenures.of(place) !== undefined && !participant.needs(place);
+  const tenure = shard.state.tenures.of(place);
+  return tenure !== undefined && isGivenUp(shard.id, tenure) && !participant.needs(place);
 }
 
 /** Deletes the copies that this batch and earlier ones left, so a late or repeated call does no harm. */
@@ -22,7 +24,7 @@ export async function sweep(
   shard.requireService();
   const isDue = (record: Place): boolean =>
     isLeftover(shard, participant, record) && (shard.state.tenures.of(record)?.batch ?? 0) <= batch;
-  const left = shard.state.tenures.all().filter(({ holders }) => !holders.includes(shard.id));
+  const left = shard.state.tenures.all().filter((tenure) => isGivenUp(shard.id, tenure));
   let seen = 0;
   for await (const page of shard.scopeOf(left).pages(shard.storage, { after }, true)) {
     const due = page.filter(isDue);

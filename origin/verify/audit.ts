@@ -63,11 +63,7 @@ export async function discard(
   { positions }: BodyOf<"discard">,
 ): Promise<void> {
   shard.requireService();
-  await shard.storage.remove(
-    positions.filter(
-      (position) => shard.state.tenures.of(position) === undefined && !participant.needs(position),
-    ),
-  );
+  await shard.storage.remove(positions.filter((position) => !participant.needs(position)));
 }
 
 async function findStrays(shard: Shard, participant: Participant, order: BodyOf<"audit">): Promise<Audit> {

@@ -91,7 +91,8 @@ export class OriginKit {
     if (this.#loading === loading) this.#loading = undefined;
     parts.participant.endSession();
     const reloaded = await this.#parts();
-    reloaded.shard.state.claim.wasTakenBack = true;
+    reloaded.shard.state.claim.wasTakenBack = claim.rival !== "";
+    reloaded.shard.witnesses.compareWith(parts.shard.state.progress);
     reloaded.shard.ownershipChanged();
     return reloaded;
   }

@@ -1,5 +1,6 @@
 // The messages between the control plane and shards. docs/protocol.md explains each.
 import * as z from "zod/mini";
+import { progress } from "./progress.ts";
 
 /** A shard that greets with a lower number is on an older kit, and takes part in no batch. */
 export const PROTOCOL = 2;
@@ -35,18 +36,6 @@ const policy = z.object({
   wholeWrites: optional(flag),
 });
 export type Policy = z.infer<typeof policy>;
-
-/** Which disk a shard has, and how far it has got. Each enrolment gives the disk a higher number. */
-export const progress = z.object({ disk: number, mark: number });
-export type Progress = z.infer<typeof progress>;
-
-export function isBehind(own: Progress, known: Progress | undefined): boolean {
-  return known !== undefined && (own.disk - known.disk || own.mark - known.mark) < 0;
-}
-
-export function furthest(one: Progress | undefined, other: Progress | undefined): Progress | undefined {
-  return !one || isBehind(one, other) ? other : one;
-}
 
 /** What a shard knows of a span that it holds or once held. */
 const tenure = z.extend(span, {

@@ -26,7 +26,9 @@ const HEADLINES: Partial<Record<Verb, (keys: string) => string>> = {
 export function act(verb: Verb): (input: StagedInput, terminal: Terminal) => Promise<void> {
   return (input, terminal) => {
     const { ring, key, fenced } = input;
-    const headline = HEADLINES[verb]?.(key === undefined ? "the staged keys" : JSON.stringify(key));
+    const staged =
+      verb === "abort" ? "every staged key, and of any shard to a new address" : "the staged keys";
+    const headline = HEADLINES[verb]?.(key === undefined ? staged : JSON.stringify(key));
     return change(
       input,
       terminal,

@@ -114,7 +114,8 @@ export function progressOf({ ring, handoff, pinMoves, addressMoves, kitErrors }:
   fraction: number;
   detail: string;
 } {
-  const error = handoff?.error ?? addressMoves.find((move) => move.error)?.error ?? kitErrors[0]?.error;
+  const trouble = [...addressMoves, ...kitErrors].find(({ error }) => error);
+  const error = handoff?.error ?? (trouble && `shard ${trouble.shard}: ${trouble.error}`);
   const stalled = error ? `; held up by: ${error}` : "";
   if (!handoff) {
     const moving = [

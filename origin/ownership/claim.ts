@@ -16,8 +16,10 @@ export async function readEntry(storage: Storage, name: string): Promise<string 
  */
 export class Claim {
   readonly instance = bytesToHex(randomBytes(8));
-  /** The instance that has taken the storage from this one. */
+  /** The instance that has taken the storage from this one. Empty if the storage was emptied or rewound. */
   rival: string | undefined;
+  /** The highest mark that this process has read or stored. */
+  mark = 0;
   /** This process had lost the storage to another, which the control plane has yet to hear. */
   wasTakenBack = false;
   readonly #storage: Storage;
@@ -62,7 +64,7 @@ export class Claim {
   async checkNow(): Promise<void> {
     await this.#checking;
     await (this.#checking ?? this.#exclusively(() => this.#look()));
-    if (this.rival !== undefined) throw secondProcess();
+    if (this.rival !== undefined) throw this.refusal();
   }
 
   /** Resolves once the process that had the storage before can acknowledge nothing more. */
@@ -70,11 +72,23 @@ export class Claim {
     if (isWithinLease(this.#displacedAt)) await new Promise((resolve) => setTimeout(resolve, LEASE_MS));
   }
 
+  refusal(): Refusal {
+    if (!this.rival)
+      return unavailable("outdated", "this shard's storage was emptied or rewound while it ran");
+    return unavailable(
+      "second_process",
+      "another process has taken over this shard's storage, which allows only one; stop one of them",
+    );
+  }
+
   async #look(): Promise<void> {
     const startedAt = Date.now();
-    const entry = await readEntry(this.#storage, ENTRY);
-    if (entry === this.#expected) this.#checkedAt = startedAt;
-    else this.rival = entry === undefined ? "" : String(JSON.parse(entry));
+    const { mark } = this;
+    const [entry, stored = 0] = await Promise.all(
+      [ENTRY, "mark"].map((name) => readEntry(this.#storage, name)),
+    );
+    if (entry === this.#expected && Number(stored) >= mark) this.#checkedAt = startedAt;
+    else this.rival = entry === undefined || Number(stored) < mark ? "" : String(JSON.parse(entry));
   }
 
   #exclusively(work: () => Promise<void>): Promise<void> {
@@ -83,13 +97,6 @@ export class Claim {
     });
     return this.#checking;
   }
-}
-
-export function secondProcess(): Refusal {
-  return unavailable(
-    "second_process",
-    "another process has taken over this shard's storage, which allows only one; stop one of them",
-  );
 }
 
 function isWithinLease(since: number): boolean {

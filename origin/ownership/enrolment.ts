@@ -65,9 +65,12 @@ export async function enrol(shard: Shard, enrolment: Enrolment): Promise<void> {
   // Data may be moved by hand between the shards of a manual ring, disks and all.
   const isGuarded = old !== undefined && (old.hashing !== hashing || shard.directory !== undefined);
   if (!isOwn && isGuarded && (await storage.scan(0, HASH_MAX, undefined, 1, true)).length > 0) {
+    const isNamesake = (old.ring ?? ring) === ring && (old.shard ?? id) === id;
     throw conflict(
       "other_ring",
-      `shard ${id} has records of another shard, or of a ring with another hash or seed; give it its own disk, or an empty one`,
+      isNamesake
+        ? `shard ${id} has records under another hash or seed; restore a backup of the ring that they belong to, or give it an empty disk`
+        : `shard ${id} has records of another shard or ring; give it its own disk, or an empty one`,
     );
   }
   await state.update({

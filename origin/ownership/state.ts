@@ -1,6 +1,7 @@
 // What the kit stores beside the records. docs/formats.md lists the entries.
 import pLimit from "p-limit";
-import type { Bar, Batch, Directory, Peer, Progress, Tenure } from "../../protocol/handoff.ts";
+import type { Bar, Batch, Directory, Peer, Tenure } from "../../protocol/handoff.ts";
+import { type Progress, type Runs, withRun } from "../../protocol/progress.ts";
 import type { Storage } from "../storage.ts";
 import { Claim, readEntry } from "./claim.ts";
 import { type TenureEdits, Tenures } from "./tenures.ts";
@@ -46,7 +47,7 @@ export class KitState {
   onProgress: (() => void) | undefined;
   readonly #storage: Storage;
   readonly #inTurn = pLimit(1);
-  #mark = 0;
+  #runs: Runs = [];
 
   private constructor(storage: Storage, claim: Claim) {
     this.#storage = storage;
@@ -68,13 +69,16 @@ export class KitState {
 
   get progress(): Progress | undefined {
     const { enrolled } = this.profile;
-    return enrolled && { disk: enrolled.sequence, mark: this.#mark };
+    return enrolled && { disk: enrolled.sequence, mark: this.claim.mark, runs: this.#runs };
   }
 
   /** Takes effect only once it is durable, and raises the mark: an image from before it is then known to be old. */
   async update({ profile, vote, peers = [], ...edits }: Update = {}): Promise<void> {
+    // A save of the last process may still be on its way, and would take this one's mark back.
+    await this.claim.outlastRival();
     await this.#save((changes) => {
-      changes.set("mark", this.#mark + 1);
+      const mark = this.claim.mark + 1;
+      changes.set("mark", mark).set("runs", withRun(this.#runs, mark, this.claim.instance));
       if (profile) changes.set("profile", { ...this.profile, ...profile });
       if (vote !== undefined) changes.set("vote", vote);
       for (const peer of peers) if (!this.knows(peer)) changes.set(`peer/${peer.id}`, peer);
@@ -96,7 +100,8 @@ export class KitState {
 
   #save(collect: (changes: Map<string, unknown>) => void): Promise<void> {
     return this.#inTurn(async () => {
-      await this.claim.check();
+      // Or the new mark would hide that an old image has been put back.
+      await this.claim.checkNow();
       await this.claim.take();
       const changes = new Map<string, unknown>();
       collect(changes);
@@ -113,7 +118,8 @@ export class KitState {
   #remember(name: string, value: unknown): void {
     const [kind, part = ""] = name.split("/");
     if (kind === "profile") this.profile = value as Profile;
-    else if (kind === "mark") this.#mark = value as number;
+    else if (kind === "mark") this.claim.mark = value as number;
+    else if (kind === "runs") this.#runs = value as Runs;
     else if (kind === "vote") this.vote = (value as Batch | null) ?? undefined;
     else if (kind === "peer") this.peers.set(part, value as Peer);
     else if (kind === "witnessed") this.witnessed.set(part, value as Progress);

@@ -2,7 +2,8 @@
 // writes, and asks them after each start.
 import * as z from "zod/mini";
 import { parseMessage } from "../../protocol/call.ts";
-import { type Bar, isBehind, type Progress, progress } from "../../protocol/handoff.ts";
+import type { Bar } from "../../protocol/handoff.ts";
+import { furthest, isBehind, type Progress, progress } from "../../protocol/progress.ts";
 import type { Peers } from "../peers.ts";
 import type { KitState } from "./state.ts";
 
@@ -10,6 +11,8 @@ const TIMEOUT_MS = 1_000;
 /** Reports are this far apart under steady writes. After a quiet time, a few may follow at once. */
 const REPORT_GAP_MS = 1_000;
 const REPORT_BURST = 5;
+const QUIET_MS = 5_000;
+const RECHECK_MS = 250;
 
 export const report = z.object({ progress: z.optional(progress) });
 const testimony = z.extend(report, { oustedAt: z.number() });
@@ -27,6 +30,8 @@ export class Witnesses {
   /** With those that the disk has had since its last report, whom an image from then would ask. */
   readonly #owed = new Set<string>();
   #asking: Promise<void> | undefined;
+  #rechecking: Promise<void> | undefined;
+  #usedAt = Date.now();
   #hasUnmarkedWrites = false;
   #hasNews = false;
   #isReporting = false;
@@ -53,6 +58,32 @@ export class Witnesses {
     return this.#asking;
   }
 
+  /**
+   * For each request. One that ends a quiet time waits briefly for the witnesses: this may be a standby on a copy
+   * of the disk, which has fallen behind since it was confirmed.
+   */
+  recheck(): Promise<void> | undefined {
+    const now = Date.now();
+    const wasQuiet = now - this.#usedAt > QUIET_MS;
+    this.#usedAt = now;
+    if (wasQuiet && this.isConfirmed && this.#mayReport) {
+      this.#rechecking ??= new Promise<void>((resolve) => {
+        setTimeout(resolve, RECHECK_MS);
+        void this.confirm().then(resolve);
+      }).finally(() => {
+        this.#rechecking = undefined;
+      });
+    }
+    return this.#rechecking;
+  }
+
+  compareWith(known: Progress | undefined): void {
+    const own = this.#state.progress;
+    if (!own || !isBehind(own, known)) return;
+    this.known = known;
+    this.bar("outdated");
+  }
+
   /** The control plane has enrolled the shard, which settles whatever was said of it before. */
   reset(): void {
     this.isConfirmed = true;
@@ -75,7 +106,7 @@ export class Witnesses {
   async testify(caller: string, { progress }: z.infer<typeof report>): Promise<z.infer<typeof testimony>> {
     const state = this.#state;
     const known = state.witnessed.get(caller);
-    if (progress && (!known || isBehind(known, progress))) await state.witness(caller, progress);
+    if (progress && furthest(known, progress) !== known) await state.witness(caller, progress);
     const oustedAt = state.profile.directory?.ousted.find(([id]) => id === caller)?.[1] ?? 0;
     return { progress: known, oustedAt };
   }
@@ -133,10 +164,7 @@ export class Witnesses {
   }
 
   #hear({ progress: known, oustedAt }: z.infer<typeof testimony>): void {
-    const { progress: own, profile } = this.#state;
-    if (own && isBehind(own, known)) {
-      this.known = known;
-      this.bar("outdated");
-    } else if (oustedAt > (profile.enrolled?.sequence ?? 0)) this.bar("ousted");
+    this.compareWith(known);
+    if (oustedAt > (this.#state.profile.enrolled?.sequence ?? 0)) this.bar("ousted");
   }
 }

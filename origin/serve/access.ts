@@ -27,16 +27,22 @@ interface Terms {
   /** The stamp that came with the request. */
   readonly given?: string;
   readonly idsRead?: Set<string>;
+  /** The router has named other holders. On a manual ring nothing else tells the kit of them. */
+  readonly hasCopies?: boolean;
 }
 
-export function accessFor(shard: Shard, visit: Visit, { stamps, given, idsRead }: Terms): Access {
+export function accessFor(
+  shard: Shard,
+  visit: Visit,
+  { stamps, given, idsRead, hasCopies = false }: Terms,
+): Access {
   const { hash, key } = visit;
   const { state } = shard;
   return {
     hash,
     key,
     holders: (shard.directory && state.tenures.of(visit)?.holders) ?? [],
-    replicated: keepsTombstones(state.profile.directory) || given !== undefined,
+    replicated: keepsTombstones(state.profile.directory) || given !== undefined || hasCopies,
     stamp(held = ""): string | undefined {
       if (given !== undefined) return given > held ? given : undefined;
       const floor = state.profile.directory?.floor ?? "";

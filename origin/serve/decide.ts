@@ -1,6 +1,5 @@
 // What a shard does with a request for a key. It changes nothing, and is asked again after every wait.
 import type { Tenure } from "../../protocol/handoff.ts";
-import { secondProcess } from "../ownership/claim.ts";
 import { type Refusal, unavailable } from "../refusal.ts";
 import type { Place } from "../scope.ts";
 import type { Shard } from "../shard.ts";
@@ -36,7 +35,7 @@ export interface Arrival {
 export function decide(shard: Shard, participant: Participant, arrival: Arrival): Decision {
   const { route, isRead, caller } = arrival;
   const { enrolled, directory } = shard.state.profile;
-  if (shard.state.claim.rival !== undefined) return { kind: "refuse", refusal: secondProcess() };
+  if (shard.state.claim.rival !== undefined) return { kind: "refuse", refusal: shard.state.claim.refusal() };
   // A router from before the ring went back to manual may not know of its last handoffs.
   const isLater = route.version >= (directory?.releasedAt ?? 0);
   if (!shard.directory && isLater && !route.auto && !shard.barred) {

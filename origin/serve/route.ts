@@ -78,6 +78,6 @@ function parseFields(name: string, header: string): Dictionary {
   }
 }
 
-function malformed(name: string): Refusal {
+export function malformed(name: string): Refusal {
   return new Refusal(400, "malformed_header", `${name} is malformed`);
 }

@@ -1,6 +1,6 @@
 // A request with a key: wait out a pause, then run the shard's own code, forward, or relay.
 import type { Tenure } from "../../protocol/handoff.ts";
-import { MOVED_HEADER, STAMP_HEADER } from "../../protocol/names.ts";
+import { HOLDERS_HEADER, MOVED_HEADER, STAMP_HEADER } from "../../protocol/names.ts";
 import { drop, isRead, QUORUM_HEADER } from "../../protocol/quorum.ts";
 import { Stamps } from "../../protocol/stamp.ts";
 import { Refusal, unavailable } from "../refusal.ts";
@@ -35,7 +35,7 @@ export class Server {
     const arrival = {
       route,
       caller,
-      isRead: isRead(request.method),
+      isRead: isRead(request.method) && !headers.has(TAKE_HEADER),
       isForWrite: headers.get(QUORUM_HEADER) === "stamp",
       hasStamp: headers.has(STAMP_HEADER) || headers.has(TAKE_HEADER),
       isUpgrade: headers.has("upgrade"),
@@ -69,6 +69,8 @@ export class Server {
   ): Promise<Result> {
     const { state, visits, witnesses } = this.#shard;
     const deadline = Date.now() + HOLD_MS;
+    const rechecking = witnesses.recheck();
+    if (rechecking) await rechecking;
     for (;;) {
       if (!state.claim.isFresh) await state.claim.check();
       const decision = decideNow();
@@ -120,7 +122,7 @@ export class Server {
   ): Promise<Response | undefined> {
     const shard = this.#shard;
     const { headers } = request;
-    const isReading = isRead(request.method);
+    const isReading = isRead(request.method) && !headers.has(TAKE_HEADER);
     const given = headers.get(STAMP_HEADER) ?? undefined;
     checkAboveFloor(shard, given);
     const policy = tenure && shard.state.profile.directory?.policy;
@@ -128,7 +130,12 @@ export class Server {
     if (headers.has(TAKE_HEADER)) return this.#during(visit, () => take(shard, visit, headers));
 
     const idsRead = new Set<string>();
-    const access = accessFor(shard, visit, { stamps: this.#stamps, given, idsRead });
+    const access = accessFor(shard, visit, {
+      stamps: this.#stamps,
+      given,
+      idsRead,
+      hasCopies: headers.has(HOLDERS_HEADER),
+    });
     const replicates = !isReading && policy?.writes === "primary" && policy.replicas > 1 && tenure;
     const work = this.#during(visit, () =>
       handler(replicates ? withHolders(shard, request, replicates) : request, access),

@@ -1,7 +1,6 @@
 // A read that has seen a write at only some holders must not answer until a majority has it,
 // or a later read could go back in time (Attiya, Bar-Noy and Dolev, 1995).
 import * as z from "zod/mini";
-import { parseMessage } from "../../protocol/call.ts";
 import { drop, majorityOf, Quorum } from "../../protocol/quorum.ts";
 import { PeerFailure } from "../peers.ts";
 import { Scope, spanOf } from "../scope.ts";
@@ -9,6 +8,7 @@ import type { Shard } from "../shard.ts";
 import { reconcile } from "../transfer/reconcile.ts";
 import type { Visit } from "../visits.ts";
 import { bodiless, gather, type Holders, noQuorum } from "./relay.ts";
+import { malformed } from "./route.ts";
 
 /** Marks a request from a holder that the kit answers itself, by copying the key's newer records from it. */
 export const TAKE_HEADER = "ringway-take";
@@ -28,18 +28,18 @@ export async function writeBack(
   const encode = (ids: string[]): string => encodeURIComponent(JSON.stringify({ from: self, ids }));
   const named = encode([...idsRead]);
   const header = { [TAKE_HEADER]: named.length > IDS_LENGTH_MAX ? encode([]) : named };
-  const quorum = new Quorum("PUT", majorityOf(ids.length));
+  const quorum = new Quorum("GET", majorityOf(ids.length));
   quorum.add({ shard: self, response: new Response(null, { status: 204 }) });
   const others = ids.filter((id) => id !== self);
-  await gather(holders, others, () => bodiless(request, "PUT", { ...header, "content-length": "0" }), quorum);
+  // A GET, since an older kit would take anything else for a write of the empty value.
+  await gather(holders, others, () => bodiless(request, "GET", header), quorum);
   if (quorum.closeWith(quorum.missing === 0)) return response;
   drop({ response });
   throw noQuorum();
 }
 
 export async function take({ storage, peers }: Shard, visit: Visit, headers: Headers): Promise<Response> {
-  const json = decodeURIComponent(headers.get(TAKE_HEADER) ?? "");
-  const { from, ids } = parseMessage(order, new TextEncoder().encode(json));
+  const { from, ids } = parseOrder(headers.get(TAKE_HEADER) ?? "");
   await reconcile({
     storage,
     scope: new Scope(ids.length > 0 ? ids.map((id) => spanOf(visit, id)) : [spanOf(visit)]),
@@ -52,4 +52,12 @@ export async function take({ storage, peers }: Shard, visit: Visit, headers: Hea
     throw noQuorum();
   });
   return new Response(null, { status: 204 });
+}
+
+function parseOrder(header: string): z.infer<typeof order> {
+  try {
+    return order.parse(JSON.parse(decodeURIComponent(header)));
+  } catch {
+    throw malformed("Ringway-Take");
+  }
 }

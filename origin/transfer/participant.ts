@@ -75,7 +75,6 @@ export class Participant {
       }
     }
     this.endSession();
-    await state.claim.outlastRival();
     await state.update({ ...expecting(state.tenures, id, batch), profile: { sequence: batch.id }, peers });
     const pause = new Pause(shard, batch);
     this.#last = { batch, pause, source: new Source(id, batch, pause), receiver: new Receiver(shard, batch) };

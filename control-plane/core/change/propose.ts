@@ -131,7 +131,7 @@ function busy({ name }: RingState, pending: string): Problem {
 export function handoffNotAlone(): Problem {
   return new Problem(
     "unsupported",
-    "Change handoff in a write of its own, apart from a change that moves data.",
+    "Change handoff in a write of its own, apart from a change that moves data: apply the present spec with only handoff changed, and then repeat this.",
   );
 }
 

@@ -1,5 +1,6 @@
 // Asks a shard how it stands, and takes note.
-import { furthest, type Greeting, PROTOCOL } from "../../../protocol/handoff.ts";
+import { type Greeting, PROTOCOL } from "../../../protocol/handoff.ts";
+import { furthest } from "../../../protocol/progress.ts";
 import { isOverCallLimit } from "../../core/plane.ts";
 import { messageOf } from "../../core/problem.ts";
 import { isHolder } from "./holdings.ts";
@@ -31,7 +32,8 @@ export async function hear(
     greeting = await line.hello(address, { claims: true, tenures });
   } catch (error) {
     if (error instanceof Superseded || isOverCallLimit(error)) throw error;
-    if (member.address === address) noteSilence(roster, member, messageOf(error));
+    if (member.address === address)
+      noteSilence(roster, member, `${address.url} does not answer (${messageOf(error)})`);
     return undefined;
   }
   if (member.address !== address) return undefined;

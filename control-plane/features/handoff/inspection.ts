@@ -18,6 +18,7 @@ import { isHolder } from "./holdings.ts";
 import { type Extent, type Flow, flowsOf, measure } from "./measuring.ts";
 import { keyMovesOf, movesAtOnce, rangeMovesOf, type SpanMove } from "./moves.ts";
 import { indispensable } from "./roles.ts";
+import type { Roster } from "./roster.ts";
 import type { Member } from "./state.ts";
 import { damageIn } from "./vetting.ts";
 
@@ -55,6 +56,10 @@ export async function inspect(driver: Driver, proposed: Proposed): Promise<Inspe
     if (leavers.has(id) || abandon.includes(id))
       losses.push({ shard: id, detail: `it ${why}, and ${describe(stake, after.layout)}` });
     else notes.push(`Shard ${id} ${why}, so the handoff will wait for it.`);
+  }
+  for (const shard of receiversWithStrays(roster, movesAsked(after, target !== undefined, keys))) {
+    const detail = `it has misplaced records, which may be the only copy and which the handoff would overwrite. "ringway verify ${roster.name} --repair" settles them`;
+    if (!losses.some((loss) => loss.shard === shard)) losses.push({ shard, detail });
   }
   const moving = await pLimit(CONNECTIONS).map(
     addresses.filter(({ shard }) => roster.state.members.get(shard)?.silence).slice(0, ADDRESSES_MAX),
@@ -119,6 +124,14 @@ function sharesIn(layout: Layout, id: string): boolean {
 function* movesAsked(ring: RingState, isLayout: boolean, keys: ReadonlySet<string>): Generator<SpanMove> {
   for (const [key, move] of keyMovesOf(ring)) if (isLayout || keys.has(key)) yield move;
   if (isLayout) yield* rangeMovesOf(ring);
+}
+
+function receiversWithStrays({ present }: Roster, moves: Iterable<SpanMove>): string[] {
+  const suspects = new Set(present.filter(({ hasStrays }) => hasStrays).map(({ address }) => address.id));
+  const found: string[] = [];
+  for (const { from, to } of suspects.size > 0 ? moves : [])
+    found.push(...to.filter((id) => !from.includes(id) && suspects.delete(id)));
+  return found;
 }
 
 function stakesIn(

@@ -7,11 +7,9 @@ import {
   CONTROL_CALLS,
   type ControlCall,
   type Directory,
-  furthest,
   type Peer,
-  type Progress,
-  progress,
 } from "../../../protocol/handoff.ts";
+import { furthest, type Progress, progress } from "../../../protocol/progress.ts";
 import type { ShardAddress } from "../../../ring/build/addresses.ts";
 import { shardToken } from "../../../ring/digest.ts";
 import type { Plane } from "../../core/plane.ts";

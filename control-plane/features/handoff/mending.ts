@@ -31,7 +31,7 @@ export function prospectOf(roster: Roster, id: string): Prospect {
     // An owner's last writes may have reached any one of the others.
     return holders[0] === id
       ? layout.spec.shardsReplicate && sound > 0 && sound === holders.length - 1
-      : true;
+      : isSound(holders[0] ?? id);
   };
   const others = [...new Set(groups.flatMap(({ holders }) => holders))].filter((other) => other !== id);
   const handedOver = roster.state.decisions

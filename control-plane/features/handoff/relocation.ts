@@ -82,7 +82,7 @@ export class Relocation {
 
     const address = destinationOf(this.move);
     const arrived = await line.hello(address, { claims: true }).catch((cause: Error) => {
-      throw new Error(`its new address does not answer (${cause.message})`, { cause });
+      throw new Error(`it cannot be greeted at its new address (${cause.message})`, { cause });
     });
     const isThere = (instance: string | undefined): boolean =>
       instance !== undefined && instance === arrived.instance;

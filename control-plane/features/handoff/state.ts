@@ -1,5 +1,6 @@
 // What the control plane keeps about one ring's shards, beside the ring itself.
-import type { AuditCursor, Policy, Position, Progress, Span } from "../../../protocol/handoff.ts";
+import type { AuditCursor, Policy, Position, Span } from "../../../protocol/handoff.ts";
+import type { Progress } from "../../../protocol/progress.ts";
 import type { ShardAddress } from "../../../ring/build/addresses.ts";
 
 export const HANDOFF_FORMAT = 2;
@@ -65,6 +66,8 @@ export interface Member {
   isRetiring?: boolean;
   /** It has records that a batch gave to others, or that an aborted one copied to it. */
   leftovers?: "handed over" | "copied";
+  /** `verify` has found misplaced records on it, which may be the only copy. */
+  hasStrays?: boolean;
   leftAt?: number;
   /** Its greetings fail. */
   silence?: Failure & { readonly since: number };

@@ -13,7 +13,7 @@ import { oldCopiesAreSpare } from "./next-action.ts";
 import { Superseded } from "./roster.ts";
 import type { Member } from "./state.ts";
 import { settleStrays } from "./strays.ts";
-import { NEEDS_UPGRADE, troubleOf } from "./trouble.ts";
+import { NEEDS_UPGRADE, troubleOf, whyUnrouted } from "./trouble.ts";
 import { FOREIGN } from "./vetting.ts";
 
 const STEPS_PER_REQUEST = 10;
@@ -120,7 +120,8 @@ async function visit(
       if (!member.silence) member.failure = undefined;
     } else if (stage === "mend") startMending(driver, member, order, result);
     else if (stage === "disks") {
-      const error = troubleOf(roster, member) ?? (member.hasOldKit ? NEEDS_UPGRADE : undefined);
+      const error =
+        troubleOf(roster, member) ?? (member.hasOldKit ? NEEDS_UPGRADE : whyUnrouted(roster, shard));
       if (error !== undefined) result.unreachable.push({ shard, error });
     } else return await audit(driver, member, stage, order, cursor, result);
   } catch (error) {
@@ -200,6 +201,10 @@ async function audit(
       return line.call(member, "audit", { stage, repair, withValues, cursor });
     });
   const left = repair ? await settleStrays(driver.context, member, answer.strays, order) : 0;
+  if (stage === "strays") {
+    member.hasStrays = (repair ? left : answer.found) > 0 || (cursor.after && member.hasStrays);
+    roster.save();
+  }
   result.records += answer.records;
   result.found += answer.found - left;
   result.findings.push(

@@ -1,5 +1,6 @@
 // What a greeting says of a shard's disk.
-import { type Greeting, isBehind, type Progress, rangesOf, type Tenure } from "../../../protocol/handoff.ts";
+import { type Greeting, rangesOf, type Tenure } from "../../../protocol/handoff.ts";
+import { isBehind, isFork, type Progress } from "../../../protocol/progress.ts";
 import type { Layout } from "../../../ring/build/layout.ts";
 import { firstNot } from "../../../ring/search.ts";
 import { holdingsOf } from "./holdings.ts";
@@ -7,6 +8,7 @@ import type { Stage } from "./state.ts";
 
 export const FOREIGN = "has the disk of another shard or ring";
 export const OUTDATED = "has a disk that is older than it was";
+export const FORKED = "has run on two disks, each with writes that the other lacks";
 
 export interface Expected {
   readonly ring: string;
@@ -20,6 +22,7 @@ export function damageIn(greeting: Greeting, expected: Expected): string | undef
   const { barred, hashing, ring = expected.ring, progress } = greeting;
   if (hashing === undefined) return "has an empty disk, or one without the ring's ownership";
   if (barred === "swapped" || hashing !== expected.hashing || ring !== expected.ring) return FOREIGN;
+  if (progress && isFork(progress, expected.progress)) return FORKED;
   if (barred === "outdated" || (progress && isBehind(progress, expected.progress))) return OUTDATED;
   return undefined;
 }
@@ -34,6 +37,8 @@ export interface Findings {
 
 export function stageAfter(stage: Stage, { damage, barred, isHolder, isNewInstance }: Findings): Stage {
   if (stage.name === "joining") return stage;
+  // Neither disk is whole, so putting the first one back does not heal it.
+  if (stage.name === "damaged" && stage.cause === FORKED && isHolder && damage !== FOREIGN) return stage;
   const cause = damage ?? (barred === "recovering" ? "has a disk whose refill did not end" : undefined);
   if (stage.name === "mending") {
     if (!stage.refill) return cause === undefined && !stage.isAbandoned ? { name: "behind" } : stage;

@@ -28,11 +28,12 @@ export async function outsider(world: World, { ids }: Ring) {
 }
 
 /** Repeats the call through all of its steps. Undefined if it was refused. */
-export async function verify(world: World, repair: boolean) {
+export async function verify(world: World, repair: boolean, abandon?: string) {
+  const query = `repair=${repair}${abandon ? `&abandon=${abandon}` : ""}`;
   const total = { found: 0, findings: [], unreachable: [] };
   const name = repair ? "repair" : "verify";
   for (let cursor: unknown, steps = 0; cursor !== null; steps++) {
-    const { status, body } = await world.ask("POST", `${RING_PATH}/verify?repair=${repair}`, { cursor });
+    const { status, body } = await world.ask("POST", `${RING_PATH}/verify?${query}`, { cursor });
     if (status !== 200 || steps > 1_000) {
       world.note(`${name} -> ${status} ${body.detail ?? "it does not end"}`);
       return undefined;

@@ -85,6 +85,12 @@ async function followAdvice(world: World) {
       site.disk = new MemoryStorage();
       site.start();
     }
+    // A control plane that lost its state cannot tell a disk that was never enrolled from an emptied one. The
+    // history is still checked in full, so this consent must lose nothing.
+    for (const { shard } of status.kitErrors.filter(({ error }) =>
+      /without the ring's ownership/.test(error),
+    ))
+      if (!world.homeOf(shard).disk.state.has("profile")) await verify(world, true, shard);
     if (/repair/i.test(advice)) await verify(world, true);
     const isHopeless = world.hasMistyped && status.addressMoves?.length > 0;
     if (isHopeless || (round > 0 && /abort/i.test(advice))) await abortAll(world, status);

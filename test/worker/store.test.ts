@@ -10,6 +10,16 @@ const router = useRouter();
 const mode = "store";
 const put = { method: "PUT", body: "value" };
 const movedTo = (id: string) => ({ "ringway-moved": `shard="${id}", version=999` });
+const writesTo = ({ seen }) => seen.filter(({ method }) => method === "PUT");
+
+/** Leaves the shard's handler, and its `bodies`, to the write that follows the question for its stamp. */
+function answerStamps(shard, stamp = "") {
+  const { handler } = shard;
+  shard.handler = (incoming, response) =>
+    incoming.headers["ringway-quorum"] === "stamp"
+      ? response.writeHead(204, { "ringway-stamp": stamp }).end()
+      : handler(incoming, response);
+}
 
 describe("a store ring", () => {
   test("calls the owner alone, whether it is dead, ejected or down", async () => {
@@ -123,14 +133,39 @@ describe("replicas", () => {
     const { call, list, shards } = await router.serve("abc", majority);
     let finish: () => void;
     shards.c.handler = (_, response) => (finish = () => response.end());
+    for (const shard of list) answerStamps(shard);
     expect((await call("/k", put)).status).toBe(200);
-    await eventually(() => expect(shards.c.seen.length).toBe(1));
-    expect(String(await buffer(shards.c.seen[0]))).toBe("value");
+    await eventually(() => expect(writesTo(shards.c).length).toBe(1));
+    expect(String(await buffer(writesTo(shards.c)[0]))).toBe("value");
     finish();
     await call("/k", put);
-    const [first, second] = shards.a.seen.map(({ headers }) => headers["ringway-stamp"]);
-    expect(list.map(({ seen }) => seen[0].headers["ringway-stamp"])).toEqual([first, first, first]);
+    const [first, second] = writesTo(shards.a).map(({ headers }) => headers["ringway-stamp"]);
+    expect(list.map((shard) => writesTo(shard)[0].headers["ringway-stamp"])).toEqual([first, first, first]);
     expect(second > first).toBe(true);
+  });
+
+  test("a write first asks a majority for their stamps, with no body, and goes above the highest", async () => {
+    const { call, shards } = await router.serve("abc", majority);
+    const early = "9000000000000-0007-ffffffff";
+    answerStamps(shards.a, "1");
+    answerStamps(shards.b, early);
+    shards.c.crash();
+    expect((await call("/k?x=1", put)).status).toBe(200);
+    for (const { seen } of [shards.a, shards.b]) {
+      expect(seen.map(({ method, url, headers }) => [method, url, headers["ringway-quorum"]])).toEqual([
+        ["GET", "/k?x=1", "stamp"],
+        ["PUT", "/k?x=1", undefined],
+      ]);
+      expect(seen[0].headers["content-length"]).toBeUndefined();
+      expect(seen[1].headers["ringway-stamp"] > early).toBe(true);
+    }
+  });
+
+  test("a write is sent to nobody unless a majority has given its stamp", async () => {
+    const { call, shards, list } = await router.serve("abc", majority);
+    for (const shard of [shards.b, shards.c]) shard.answer(500);
+    expect((await call("/k", put)).code).toBe("no_write_quorum");
+    expect(list.flatMap(writesTo)).toEqual([]);
   });
 
   test("a write that misses its quorum says that it may be applied in part", async () => {
@@ -148,7 +183,9 @@ describe("replicas", () => {
     const { call, shards } = await router.serve("abc", majority);
     shards.a.answer(200, movedTo("b"));
     shards.c.answer(500);
+    for (const shard of Object.values(shards)) answerStamps(shard);
     expect((await call("/k", put)).code).toBe("no_write_quorum");
+    expect(writesTo(shards.a)).toHaveLength(1);
     expect((await call("/k")).code).toBe("no_read_quorum");
   });
 
@@ -163,6 +200,9 @@ describe("replicas", () => {
     const { call, list } = await router.serve("abc", majority);
     for (const shard of list) shard.answer(403);
     expect([(await call("/k", put)).status, (await call("/k")).status]).toEqual([403, 403]);
+    for (const shard of list) answerStamps(shard);
+    expect((await call("/k", put)).status).toBe(403);
+    expect(list.flatMap(writesTo)).toHaveLength(3);
   });
 
   test.each([{}, { "transfer-encoding": "chunked" }])(
@@ -170,6 +210,7 @@ describe("replicas", () => {
     async (headers) => {
       const { call, shards, list } = await router.serve("abc", majority);
       const body = randomBytes(30_000_000);
+      for (const shard of list) answerStamps(shard);
       await call("/k", { method: "PUT", body: body.subarray(0, 2_000_000), headers });
       await eventually(() =>
         expect(list.map(({ bodies }) => bodies[0]?.equals(body.subarray(0, 2_000_000)))).toEqual([
@@ -181,17 +222,20 @@ describe("replicas", () => {
       shards.c.hang();
       expect((await call("/k", { method: "PUT", body, headers })).status).toBe(200);
       expect([shards.a, shards.b].map(({ bodies }) => bodies[1].equals(body))).toEqual([true, true]);
-      await expect(once(shards.c.seen[1].resume(), "end")).rejects.toThrow("aborted");
+      await expect(once(writesTo(shards.c)[1].resume(), "end")).rejects.toThrow("aborted");
     },
   );
 
   test("no holder takes the start of a body for the whole when the client hangs up", async () => {
     const { open, list } = await router.serve("abc", majority);
+    for (const shard of list) answerStamps(shard);
     const upload = open("/k", { method: "PUT" }).on("error", () => {});
     upload.write(Buffer.alloc(1_500_000));
-    await eventually(() => expect(list.every(({ seen }) => seen[0].socket.bytesRead > 1_500_000)).toBe(true));
+    await eventually(() =>
+      expect(list.every((shard) => writesTo(shard)[0].socket.bytesRead > 1_500_000)).toBe(true),
+    );
     upload.destroy();
-    await eventually(() => expect(list.every(({ seen }) => seen[0].destroyed)).toBe(true));
+    await eventually(() => expect(list.every((shard) => writesTo(shard)[0].destroyed)).toBe(true));
     expect(list.flatMap(({ bodies }) => bodies).length).toBe(0);
   });
 

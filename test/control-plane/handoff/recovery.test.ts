@@ -1,6 +1,7 @@
 // Dead shards, lost disks and restored control planes, on the simulated platform.
 import { expect, test } from "vitest";
 import { MemoryStorage } from "../../../origin/index.ts";
+import { CONTROL } from "../../support/sim/control.ts";
 import { QUORUMS, RING_PATH, STORE } from "../../support/store/admin.ts";
 import { KEYS, onRing } from "../../support/store/scene.ts";
 
@@ -28,11 +29,13 @@ test("repair does not bring back what was given up", () =>
     await admin("DELETE", "/shards/a?abandon=a");
     await settled();
     const before = await Promise.all(KEYS.map((key) => ask(key)));
+    expect(KEYS.filter((_, i) => before[i] === 404).sort()).toEqual(a!.keys().sort());
     expect(before).toContain(404);
     a!.start();
     await admin("PUT", "/shards/a", { ...a!.spec, weight: 0.1 });
     await settled();
-    expect((await verify(true)).found).toBeGreaterThan(0);
+    expect(await verify(true)).toMatchObject({ unreachable: [], unmended: [] });
+    expect(a!.keys().filter((key) => before[KEYS.indexOf(key)] === 404)).toEqual([]);
     expect(await Promise.all(KEYS.map((key) => ask(key)))).toEqual(before);
   }));
 
@@ -58,13 +61,16 @@ test("a dead owner can be demoted where the shards replicate, and then writes no
       expect(a!.served[0]!.headers.get("ringway-holders")).toBe('"b";url="http://b.test"');
       await verify(true);
       a!.kill();
-      await admin("POST", "/shards/a/demote");
+      expect((await admin("POST", "/shards/a/demote")).body.code).toBe("data_loss");
+      await admin("POST", "/shards/a/demote?abandon=a");
       await settled();
       expect(await ask(key)).toBe(key);
       // With its heir down as well, nobody can tell it whether it is still the owner.
       b!.kill();
+      sim.network.cut(CONTROL, "a");
       a!.start();
       expect(await put(key, "unconfirmed")).toBe(503);
+      sim.network.heal();
       b!.start();
       await sim.clock.until("it forwards", async () => (await put(key, "forwarded")) === 204);
       expect(await ask(key)).toBe("forwarded");
@@ -113,7 +119,7 @@ test.each([QUORUMS, { replicas: 3, shardsReplicate: true }])(
       expect((await a!.host.handler(new Request(`${a!.url}/kv/k`, { headers: route }))).status).toBe(503);
       expect((await verify()).unreachable).toContainEqual({
         shard: "a",
-        error: expect.stringContaining("verify --repair"),
+        error: expect.stringContaining("verify r --repair"),
       });
       await verify(true);
       expect(a!.keys()).toHaveLength(KEYS.length);
@@ -121,7 +127,7 @@ test.each([QUORUMS, { replicas: 3, shardsReplicate: true }])(
     }),
 );
 
-test("repair moves a misplaced record to its owner, and overwrites nothing newer", () =>
+test("repair moves a misplaced record to its owner only when told to, and overwrites nothing newer", () =>
   onRing("ab", {}, async ({ shards: { a, b }, verify, expectIntact }) => {
     const [only, duplicate] = a!.disk.records;
     a!.disk.remove([only!]);
@@ -133,7 +139,12 @@ test("repair moves a misplaced record to its owner, and overwrites nothing newer
       id: "",
     }));
     expect((await verify()).findings).toEqual(misplaced);
-    await verify(true);
+    expect(await verify(true)).toMatchObject({
+      found: 1,
+      unmended: [{ shard: "b", error: expect.stringContaining("--rehome b") }],
+    });
+    expect((await verify()).findings).toEqual(misplaced.slice(0, 1));
+    expect(await verify(true, { rehome: ["b"] })).toMatchObject({ found: 1, unmended: [] });
     await expectIntact();
   }));
 

@@ -118,6 +118,10 @@ export async function startShard(sim: Sim, id: string, name = id) {
     get spec() {
       return { id, url: shard.url };
     },
+    stored: (key: string, id = "") => {
+      const record = shard.disk.records.find((one) => one.key === key && one.id === id);
+      return record && record.value && new TextDecoder().decode(record.value);
+    },
     keys: () => shard.disk.records.map(({ key }) => key),
 
     start() {
@@ -134,6 +138,27 @@ export async function startShard(sim: Sim, id: string, name = id) {
       for (const { open } of processes) for (const fail of open) fail(new Error("Network connection lost."));
       processes = [];
       shard.host.state = "refusing";
+    },
+
+    restartOn(disk: MemoryStorage) {
+      shard.kill();
+      shard.disk = disk;
+      shard.start();
+    },
+
+    /** Runs `hook` at the first call of this name, before the kit sees it or before its answer leaves. */
+    once(when: "beforeCall" | "afterCall", call: string, hook: () => unknown = () => {}) {
+      return new Promise<void>((resolve) => {
+        shard[when] = async (name) => {
+          if (name !== call) return;
+          shard[when] = undefined;
+          try {
+            await hook();
+          } finally {
+            resolve();
+          }
+        };
+      });
     },
 
     /** Gives it another host and base path. The old address stops answering. */

@@ -159,7 +159,7 @@ test("the kit and the router count the same answers alike", () =>
   }));
 
 test("a stale router's majority of a dropped holder and one other is not taken for a quorum", () =>
-  onSmallRing("abc", QUORUMS, async ({ sim, shards: { a, b, c }, start, change, put, ask, settled }) => {
+  onSmallRing("abc", QUORUMS, async ({ sim, shards: { b, c }, start, change, put, ask, settled }) => {
     const d = await start("d");
     sim.network.cut("control", "a");
     await change({ shards: [b.spec, c.spec, d.spec] });

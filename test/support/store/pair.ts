@@ -1,5 +1,5 @@
 // Two kits that hold every key between them, enrolled by hand, with the traffic between them counted.
-import { MemoryStorage, OriginKit, type StoredRecord } from "../../../origin/index.ts";
+import { type Handler, MemoryStorage, OriginKit, type StoredRecord } from "../../../origin/index.ts";
 import { callShard, grantFor } from "../../../protocol/call.ts";
 import {
   type AnswerOf,
@@ -20,7 +20,8 @@ const headerBytes = (headers: Headers) =>
 export async function createPair(records: Record<Id, StoredRecord[]>, writes: Policy["writes"]) {
   const traffic = { bytes: 0, calls: 0 };
   const storages = { a: new MemoryStorage(), b: new MemoryStorage() };
-  const handle = (id: Id, request: Request) => kits[id].handle(request, () => new Response("served"));
+  const handle = (id: Id, request: Request, handler: Handler = () => new Response("served")) =>
+    kits[id].handle(request, handler);
 
   async function fetch(request: Request, peer: string) {
     const sent = await request.clone().arrayBuffer();

@@ -120,7 +120,7 @@ export async function startShard(sim: Sim, id: string, name = id) {
     },
     stored: (key: string, id = "") => {
       const record = shard.disk.records.find((one) => one.key === key && one.id === id);
-      return record && record.value && new TextDecoder().decode(record.value);
+      return record?.value && new TextDecoder().decode(record.value);
     },
     keys: () => shard.disk.records.map(({ key }) => key),
 

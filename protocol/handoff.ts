@@ -59,6 +59,8 @@ const tenure = z.extend(span, {
   since: number,
   /** The holder that took this shard's place. */
   successor: optional(text),
+  /** It has no successor, but the shard did hold the span once. */
+  wasHeld: optional(flag),
   /** Earlier holders, which may still forward requests. */
   callers: ids,
 });
@@ -140,6 +142,8 @@ const greeting = z.object({
   instance: optional(text),
   /** The instance that has last claimed the storage, if that is another. */
   rival: optional(text),
+  /** It has just taken the storage back from another. */
+  hadRival: optional(flag),
   isConfirmed: optional(flag),
   barred: optional(bar),
   /** Where a retired shard sends its requests. */

@@ -37,7 +37,10 @@ test("a malformed call is a 400, and changes nothing", () =>
       const wrong = name === "halt" ? [] : ['{"batch":"7","claims":1,"progress":1}'];
       for (const body of ["", "{", "null", "[]", ...wrong]) {
         const response = await send({ ...credentials, "ringway-call": name }, { body });
-        expect([response.status, (await response.json()).code], `${name} ${body}`).toEqual([400, "malformed_call"]);
+        expect([response.status, (await response.json()).code], `${name} ${body}`).toEqual([
+          400,
+          "malformed_call",
+        ]);
       }
     }
     expect([storages.a.loadState(), storages.a.records]).toEqual([before, [RECORD]]);
@@ -52,7 +55,10 @@ test.each(["%", "null", "%7B%7D"])("a malformed order to take records is a 400: 
 test("a control call is refused unless it names this run of the shard", () =>
   onPair(async ({ send, tokens }) => {
     for (const instance of [{}, { "ringway-instance": "an earlier one" }]) {
-      const response = await send({ "ringway-token": tokens.a, "ringway-call": "halt", ...instance }, { body: "{}" });
+      const response = await send(
+        { "ringway-token": tokens.a, "ringway-call": "halt", ...instance },
+        { body: "{}" },
+      );
       expect((await response.json()).code).toBe("restarted");
     }
   }));
@@ -60,7 +66,8 @@ test("a control call is refused unless it names this run of the shard", () =>
 test("no answer may be kept by a shared cache, unless the shard's own code says so", () =>
   onPair(async ({ send, request, control }) => {
     const marks = ({ headers }) => [headers.get("cdn-cache-control"), headers.get("cache-control")];
-    const served = (headers) => request({ method: "GET", handler: () => new Response("", { headers }) }).then(marks);
+    const served = (headers) =>
+      request({ method: "GET", handler: () => new Response("", { headers }) }).then(marks);
     expect(await served({})).toEqual(["no-store", "private"]);
     expect(await served({ "cache-control": "max-age=60" })).toEqual(["no-store", "max-age=60"]);
     expect(await served({ "cdn-cache-control": "max-age=60" })).toEqual(["max-age=60", null]);
@@ -102,7 +109,9 @@ test("a write that throws is taken to have changed the whole key", () =>
       throw new Error("before the second was named");
     };
     await expect(request({ handler })).rejects.toThrow("second");
-    expect((await asPeer("changes", { seen: 0, stage: "copying" })).spans).toEqual([{ start: 5, end: 5, key: "k" }]);
+    expect((await asPeer("changes", { seen: 0, stage: "copying" })).spans).toEqual([
+      { start: 5, end: 5, key: "k" },
+    ]);
   }));
 
 test("calls that delete or overwrite are refused where they could reach what the shard serves", () =>

@@ -2,7 +2,13 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { CHANGES_MAX, ChangeLog } from "../../origin/transfer/change-log.ts";
 
-const write = (key: string, ids: string[]) => ({ hash: 1, key, isWrite: true, startedAt: 0, changed: new Set(ids) });
+const write = (key: string, ids: string[]) => ({
+  hash: 1,
+  key,
+  isWrite: true,
+  startedAt: 0,
+  changed: new Set(ids),
+});
 const numbers = (count: number) => Array.from({ length: count }, (_, i) => `${i}`);
 
 test("a receiver hears of each record after its last change, though answers are lost or pages full", () => {

@@ -15,7 +15,9 @@ function counted(method: string, needed: number, votes) {
 }
 
 const answers = (statuses: number[]) =>
-  fc.array(fc.tuple(fc.constantFrom(..."abcde"), fc.constantFrom(...statuses), fc.constantFrom("", "1", "2")));
+  fc.array(
+    fc.tuple(fc.constantFrom(..."abcde"), fc.constantFrom(...statuses), fc.constantFrom("", "1", "2")),
+  );
 const needed = fc.integer({ min: 1, max: 4 });
 const SEEDED = { seed: 1, numRuns: 300 };
 
@@ -25,7 +27,11 @@ test("any two majorities overlap, and no smaller number does", () => {
 
 test("a write wins exactly when enough different shards have taken it, and is refused only if none has", () => {
   const property = fc.property(answers([204, 404, 409, 421, 500]), needed, (list, needed) => {
-    const quorum = counted("PUT", needed, list.map((answer) => vote(...answer)));
+    const quorum = counted(
+      "PUT",
+      needed,
+      list.map((answer) => vote(...answer)),
+    );
     const copies = new Set(list.filter(([, status]) => status === 204).map(([shard]) => shard)).size;
     expect(quorum.winner?.response.status).toBe(copies >= needed ? 204 : undefined);
     expect(copies > 0 ? [undefined] : [undefined, 404, 409]).toContain(quorum.refusal?.response.status);
@@ -35,7 +41,11 @@ test("a write wins exactly when enough different shards have taken it, and is re
 
 test("a read gives the newest answer, and is agreed only if enough shards have that one", () => {
   const property = fc.property(answers([200, 404, 503]), needed, (list, needed) => {
-    const quorum = counted("GET", needed, list.map((answer) => vote(...answer)));
+    const quorum = counted(
+      "GET",
+      needed,
+      list.map((answer) => vote(...answer)),
+    );
     const good = list.filter(([, status]) => status !== 503);
     const stamps = [...new Map(good.toReversed().map(([shard, , stamp]) => [shard, stamp])).values()].sort();
     const newest = stamps.length >= needed ? stamps.at(-1) : undefined;
@@ -46,7 +56,10 @@ test("a read gives the newest answer, and is agreed only if enough shards have t
 });
 
 test("with no stamps, a holder that found the key beats one that did not, in either order", () => {
-  for (const statuses of [[404, 200], [200, 404]]) {
+  for (const statuses of [
+    [404, 200],
+    [200, 404],
+  ]) {
     const votes = statuses.map((status, i) => vote(`${i}`, status));
     expect(counted("GET", 2, votes).winner.response.status).toBe(200);
   }
@@ -54,8 +67,16 @@ test("with no stamps, a holder that found the key beats one that did not, in eit
 
 test("a refusal needs enough alike, and being busy is none", () => {
   const refusal = (...statuses) =>
-    counted("PUT", 2, statuses.map((status, i) => vote(`${i}`, status))).refusal?.response.status;
-  expect([refusal(403, 500, 403), refusal(403, 409, 500), refusal(429, 429, 429)]).toEqual([403, undefined, undefined]);
+    counted(
+      "PUT",
+      2,
+      statuses.map((status, i) => vote(`${i}`, status)),
+    ).refusal?.response.status;
+  expect([refusal(403, 500, 403), refusal(403, 409, 500), refusal(429, 429, 429)]).toEqual([
+    403,
+    undefined,
+    undefined,
+  ]);
 });
 
 test("a delete of what a holder lacks counts, and a holder that gathered a quorum is one", () => {
@@ -69,5 +90,7 @@ test("the answer to a write-back stands only if it is as new as what was seen", 
 });
 
 test("a range of a value is no whole write", () => {
-  expect(whyNoFanOut({ method: "PUT", headers: new Headers({ "content-range": "bytes 0-1/9" }) })).toBe("partial_write");
+  expect(whyNoFanOut({ method: "PUT", headers: new Headers({ "content-range": "bytes 0-1/9" }) })).toBe(
+    "partial_write",
+  );
 });

@@ -10,7 +10,16 @@ const fraction = fc.double({ min: 0, max: 1, maxExcluded: true, noNaN: true });
 /** Ours, ours at the end of their millisecond, and whatever a shard may have had before. */
 const held = fc.oneof(
   fc.tuple(time, fc.constantFrom("0000", "9998", "9999")).map(([ms, count]) => `${ms}-${count}-ffffffff`),
-  fc.constantFrom("", "1", "z", "9999999999999-9999-ffffffff", "z-9999-00000000", `${NOW}`, `${NOW}-`, `${NOW}.5`),
+  fc.constantFrom(
+    "",
+    "1",
+    "z",
+    "9999999999999-9999-ffffffff",
+    "z-9999-00000000",
+    `${NOW}`,
+    `${NOW}-`,
+    `${NOW}.5`,
+  ),
   fc.string(),
 );
 
@@ -49,5 +58,8 @@ test("one key's early stamp is not passed on to others", () => {
 });
 
 test("the first stamp of a millisecond parts those before it from the rest", () => {
-  expect([at(NOW - 1, 0.999).next() < firstStampAt(NOW), at(NOW, 0).next() >= firstStampAt(NOW)]).toEqual([true, true]);
+  expect([at(NOW - 1, 0.999).next() < firstStampAt(NOW), at(NOW, 0).next() >= firstStampAt(NOW)]).toEqual([
+    true,
+    true,
+  ]);
 });

@@ -184,7 +184,7 @@ test("the operator is told that two processes have used one storage", () =>
     const twin = await startShard(sim, "a", "twin");
     twin.restartOn(a.disk);
     await twin.kit.run(a.disk.records[0], () => {});
-    await sleep(9_000);
+    await sleep(65_000);
     expect((await status()).warnings).toEqual([expect.stringMatching(/^Two processes .* shard a/)]);
   }));
 

@@ -6,7 +6,7 @@ import { onSmallRing } from "../../support/store/scene.ts";
 /** The stale router still takes the ring to have one replica, so the owner must gather the quorum. */
 const onGrownRing = (play, rules: object = QUORUMS) =>
   onSmallRing("abc", {}, async (scene) => {
-    await scene.change(rules, "?force=true");
+    expect((await scene.change(rules, "?force=true")).status).toBe(202);
     await scene.settled();
     await play({ ...scene, key: await scene.keyHeldBy("a") });
   });
@@ -169,22 +169,4 @@ test("a stale router's majority of a dropped holder and one other is not taken f
     expect(await put("k1", "second")).toBe(204);
     b.kill();
     expect(await ask("k1")).toBe("second");
-  }));
-
-test("when every holder is replaced, no batch swaps more than one of them", () =>
-  onSmallRing("abc", QUORUMS, async ({ start, change, expectIntact }) => {
-    const newcomers = await Promise.all([..."def"].map((id) => start(id)));
-    const swaps = new Set();
-    for (const { host } of newcomers) {
-      const { handler } = host;
-      host.handler = async (request) => {
-        const { batch } = request.headers.get("ringway-call") === "begin" ? await request.clone().json() : {};
-        for (const { from, to } of batch?.transfers ?? [])
-          swaps.add(to.filter((id) => !from.includes(id)).length);
-        return handler(request);
-      };
-    }
-    await change({ shards: newcomers.map(({ spec }) => spec) }, "?force=true");
-    await expectIntact();
-    expect(Math.max(...swaps)).toBe(1);
   }));

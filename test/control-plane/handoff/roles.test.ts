@@ -27,7 +27,8 @@ function forAllSteps(check) {
     const isAway = (id) => away.includes(id);
     const circumstances = { policy, isAtOnce: false, isAway, isAbandoned: (id) => named.includes(id) };
     const roles = rolesFor(from, nextHolders(from, target, circumstances), circumstances);
-    if ("waitsFor" in roles) expect([roles.waitsFor.length > 0, roles.waitsFor.every(isAway)]).toEqual([true, true]);
+    if ("waitsFor" in roles)
+      expect([roles.waitsFor.length > 0, roles.waitsFor.every(isAway)]).toEqual([true, true]);
     else {
       steps++;
       check({ ...roles, ...policy, target, named, isAway });

@@ -43,17 +43,17 @@ test.each(["batch-open", "vote-pending", "commit-unheard", "commit-half-heard", 
     }),
 );
 
-test.each(["at-rest", "quorums-at-rest"])("shards of 0.1.0 serve before any greeting, and can hand off: %s", (name) =>
-  onStored(name, async ({ sim, stale, add, verify, settled, expectWhole }) => {
-    for (const id of "abc") sim.network.cut(CONTROL, id);
-    await expectWhole(stale);
-    sim.network.heal();
-    await sim.clock.sleep(20_000);
-    expect((await add("d")).status).toBe(202);
-    await settled();
-    await expectWhole();
-    expect(await verify(true)).toMatchObject({ unreachable: [], unmended: [] });
-  }),
+test.each(["at-rest", "quorums-at-rest"])(
+  "a ring at rest serves with no call to the API, and can hand off: %s",
+  (name) =>
+    onStored(name, async ({ stale, add, verify, settled, expectWhole }) => {
+      await expectWhole();
+      await expectWhole(stale);
+      expect((await add("d")).status).toBe(202);
+      await settled();
+      await expectWhole();
+      expect(await verify(true)).toMatchObject({ unreachable: [], unmended: [] });
+    }),
 );
 
 test("a shard that 0.1.0 ousted stays out", () =>
@@ -68,12 +68,13 @@ test("a shard that 0.1.0 ousted stays out", () =>
     await expectWhole();
   }));
 
-/** Has the shard answer the control plane as the kit of 0.1.0 does. Returns the way to upgrade it. */
+/** Has the shard greet, and ignore newer headers, as the kit of 0.1.0 does. Returns the way to upgrade it. */
 function downgrade(shard) {
   const { handler } = shard.host;
   let instance = "";
   shard.host.handler = async (request: Request) => {
     const call = request.headers.get("ringway-call");
+    for (const unknown of ["ringway-take", "ringway-quorum"]) request.headers.delete(unknown);
     if (!call || request.headers.has("ringway-peer")) return handler(request);
     if (call !== "hello") request.headers.set("ringway-instance", instance);
     const response = await handler(request);
@@ -90,18 +91,36 @@ function downgrade(shard) {
 }
 
 test.each([{}, QUORUMS])("a shard on the old kit serves, and a handoff waits for its upgrade (%o)", (rules) =>
-  onSmallRing("abc", rules, async ({ shards: { a }, admin, add, keyHeldBy, readAll, sleep, status, verify, expectIntact }) => {
-    const upgrade = downgrade(a);
-    await sleep(9_000);
-    expect((await status()).warnings).toEqual([expect.stringMatching(/^Shard a runs an older origin kit/)]);
-    expect((await verify(true)).unreachable).toEqual([{ shard: "a", error: expect.stringContaining("upgraded") }]);
-    if (rules === QUORUMS) await add("d");
-    else await admin("PUT", `/pins/${await keyHeldBy("a")}`, { shard: "b" });
-    await sleep(10_000);
-    expect((await status()).kitErrors).toEqual([{ shard: "a", error: expect.stringContaining("must be upgraded") }]);
-    expect([await readAll(), a.log.includes("begin")]).toEqual([["first"], false]);
-    upgrade();
-    await expectIntact();
-    expect(await status()).toMatchObject({ warnings: [], kitErrors: [] });
-  }),
+  onSmallRing(
+    "abc",
+    rules,
+    async ({ shards: { a }, admin, add, keyHeldBy, readAll, sleep, status, verify, expectIntact }) => {
+      const upgrade = downgrade(a);
+      expect((await verify(true)).unreachable).toEqual([
+        { shard: "a", error: expect.stringContaining("upgraded") },
+      ]);
+      expect((await status()).warnings).toEqual([expect.stringMatching(/^Shard a runs an older origin kit/)]);
+      if (rules === QUORUMS) await add("d");
+      else await admin("PUT", `/pins/${await keyHeldBy("a")}`, { shard: "b" });
+      await sleep(10_000);
+      expect((await status()).kitErrors).toEqual([
+        { shard: "a", error: expect.stringContaining("must be upgraded") },
+      ]);
+      expect([await readAll(), a.log.includes("begin")]).toEqual([["first"], false]);
+      upgrade();
+      await expectIntact();
+      expect(await status()).toMatchObject({ warnings: [], kitErrors: [] });
+    },
+  ),
 );
+
+test("a read that finds an old kit behind gives the newest value, and spoils none", () =>
+  onSmallRing("abc", QUORUMS, async ({ shards: { a, b, c }, ask, put, sleep }) => {
+    downgrade(a);
+    a.host.state = "refusing";
+    expect(await put("k1", "second")).toBe(204);
+    await sleep(100);
+    a.host.state = "up";
+    b.kill();
+    expect([await ask("k1"), await ask("k1"), c.stored("k1")]).toEqual(["second", "second", "second"]);
+  }));

@@ -123,3 +123,11 @@ test("calls that delete or overwrite are refused where they could reach what the
     await call("a", "discard", { positions: [{ hash: 5, key: "k", id: "" }] });
     expect(storages.a.records).toEqual([RECORD]);
   }));
+
+test("the last changes include a write that was running when the pause began", () =>
+  onPair(async ({ call, request, asPeer, clock }) => {
+    await call("a", "begin", { batch: BATCH, peers: [] });
+    void request({ handler: () => clock.sleep(300).then(() => new Response()) });
+    await clock.sleep(1);
+    expect((await asPeer("changes", { seen: 0, stage: "final" })).spans).toMatchObject([{ key: "k" }]);
+  }));

@@ -201,3 +201,21 @@ test("a write that was running when another process took the storage is not ackn
     await twin.kit.run(a.disk.records[0], () => {});
     expect(await slow).toBe(503);
   }));
+
+test("a handoff loses no write that a process acknowledged just before it saw that it was displaced", () =>
+  onSmallRing("ab", {}, async ({ sim, shards: { a, b }, admin, ask, keyHeldBy, sleep, settled }) => {
+    const key = await keyHeldBy("a");
+    const record = a.disk.records.find((one) => one.key === key);
+    const twin = await startShard(sim, "a", "twin");
+    twin.restartOn(a.disk);
+    a.host.latencyMs = b.host.latencyMs = 1;
+    const write = (value: string) =>
+      twin.kit.run(record, (access) =>
+        a.disk.put([{ ...record, stamp: access.stamp(), value: new TextEncoder().encode(value) }]),
+      );
+    await write("before");
+    const late = sleep(150).then(() => write("late"));
+    await admin("PUT", `/pins/${key}`, { shard: "b" });
+    await Promise.all([late, settled()]);
+    expect(await ask(key)).toBe("late");
+  }));

@@ -162,3 +162,13 @@ test.each(["?repair=true&abandon=z", "?repair=true&rehome=z", "?abandon=a"])("ve
     expect((await admin("POST", `/verify${query}`, {})).status).toBe(400);
   }),
 );
+
+test("two empty disks do not vouch for each other", () =>
+  onSmallRing("ab", { ...REPLICATING, replicas: 2 }, async ({ shards, admin, readAll, verify, settled }) => {
+    await admin("POST", "/shards/b/demote?force=true");
+    await settled();
+    for (const shard of Object.values(shards)) shard.restartOn(new MemoryStorage());
+    await verify(true);
+    await verify(true);
+    expect(await readAll()).toEqual([503]);
+  }));

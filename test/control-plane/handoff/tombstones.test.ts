@@ -132,3 +132,22 @@ test("after three replicas become one, a slow copy of a write does not undo a de
     await sleep(2_000);
     expect([c.log.includes(`PUT /kv/${key}`), await ask(key)]).toEqual([true, 404]);
   }));
+
+test("a key that is written again while its tombstone is being deleted stays", () =>
+  onSmallRing("abc", QUORUMS, async (scene) => {
+    const { a } = scene.shards;
+    await scene.writeAll(null, ["k1"]);
+    await passDays(scene, 1);
+    void a.once("beforeCall", "expire", () => {
+      const { scan } = a.disk;
+      a.disk.scan = async (...range) => {
+        a.disk.scan = scan;
+        const page = a.disk.scan(...range);
+        await scene.put("k1", "again");
+        await scene.sleep(100);
+        return page;
+      };
+    });
+    await passDays(scene, 1);
+    expect(a.stored("k1")).toBe("again");
+  }));

@@ -171,3 +171,11 @@ test.each(["after the move", "once the old host has retired"])(
       expect([await writeAll("third", keys, stale), await readAll()]).toEqual([[204], ["third"]]);
     }),
 );
+
+test("what was written to the new host on trial does not outrank the old host's records", () =>
+  onSmallRing("ab", {}, async ({ sim, shards: { a }, admin, expectIntact }) => {
+    const a2 = await newHost(sim, imageOf(a.disk));
+    a2.disk.put([{ ...a.disk.records[0], stamp: "9", value: Uint8Array.of(0) }]);
+    await admin("PATCH", "/shards/a", { url: a2.url });
+    await expectIntact();
+  }));

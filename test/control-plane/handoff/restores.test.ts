@@ -91,6 +91,7 @@ test("a control plane that is rewound to the middle of a batch does not abort wh
       const rewound = b.once("afterCall", "commit", () => sim.control.rewind(bookmark));
       await admin("PUT", `/pins/${key}`, { shard: "b" });
       await rewound;
+      void b.once("beforeCall", "hello", () => sleep(1_000));
       sim.kv.set(snapshot);
       await sleep(12_000);
       await verify(true);

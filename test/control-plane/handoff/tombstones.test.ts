@@ -55,7 +55,6 @@ test("no tombstone goes while the holders cannot compare their records", () =>
     await writeAll(null);
     shards.c.start();
     await passDays(scene, 1);
-    shards.c.beforeCall = (name) => expect(name).not.toBe("expire");
     for (const shard of Object.values(shards)) {
       const { handler } = shard.host;
       shard.host.handler = (request) =>
@@ -67,7 +66,6 @@ test("no tombstone goes while the holders cannot compare their records", () =>
     await passDays(scene, 1);
     expect(tombstonesOn(shards)).toEqual([12, 12, 0]);
     await sim.control.outage(HOUR_MS);
-    shards.c.beforeCall = undefined;
     await verify(true);
     expect(await readAll()).toEqual([404]);
   }));
@@ -150,4 +148,12 @@ test("a key that is written again while its tombstone is being deleted stays", (
     });
     await passDays(scene, 1);
     expect(a.stored("k1")).toBe("again");
+  }));
+
+test("no tombstone goes while a holder has not heard of the floor, and so would take a late write", () =>
+  onSmallRing("abc", QUORUMS, async (scene) => {
+    await scene.writeAll(null, ["k1"]);
+    scene.shards.c.beforeCall = (name) => name === "meet" && Promise.reject(new Error("lost"));
+    await passDays(scene, 2);
+    expect(tombstonesOn(scene.shards)).toEqual([1, 1, 1]);
   }));

@@ -28,7 +28,9 @@ export function listingLines({ rings, deleted, publishing }: Listing): Line[] {
     ...publishingLines(publishing),
     ...(rings.length > 0
       ? table(["RING", "MODE", "VERSION", "SHARDS", "STATE", "ROUTES"], rows)
-      : ['There are no rings. Start with "ringway init".']),
+      : publishing.state === "blocked"
+        ? []
+        : ['There are no rings. Start with "ringway init".']),
     ...(deleted.length > 0 ? [`Deleted, with history kept: ${deleted.join(", ")}`] : []),
   ];
 }
@@ -38,7 +40,7 @@ function publishingLines({ state, error = "" }: Listing["publishing"]): Line[] {
   if (state !== "blocked") return [];
   return [
     [`Publishing is blocked: ${error}`, "red"],
-    'Choose with "ringway snapshot adopt" or "ringway snapshot overwrite".',
+    'Run "ringway restore" with a backup, or keep what KV has with "ringway snapshot adopt". "ringway snapshot overwrite" replaces it.',
   ];
 }
 

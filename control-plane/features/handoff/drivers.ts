@@ -55,7 +55,8 @@ export class Drivers {
     if (driver) this.drop(driver);
     this.#known.delete(name);
     const state = ring && stateAfter(made, ring, old);
-    if (state) this.#core.plane.blobs.putJson(stateKey(name), toStored(state));
+    const { plane } = this.#core;
+    if (state) plane.blobs.putJson(stateKey(name), toStored({ ...state, eventfulAt: plane.now() }));
   }
 
   #start(name: string): Driver | null {

@@ -1,6 +1,7 @@
 // Moves a shard to a new address. The disk there becomes an exact copy of the old one, which then serves no more.
 // It lives in memory, and begins again after a restart, sending only what differs.
 import { type Greeting, type Position, PROTOCOL } from "../../../protocol/handoff.ts";
+import { isBehind } from "../../../protocol/progress.ts";
 import { destinationOf } from "../../core/change/addresses.ts";
 import { complete } from "../../core/change/pending.ts";
 import { type PendingAddress, pendingAddresses } from "../../core/state/ring-state.ts";
@@ -103,6 +104,17 @@ export class Relocation {
     if (member.stage.name !== "current" || old.instance !== member.instance || owedTo(roster.state, id)) {
       if (member.contact) member.contact.isVetted = false;
       throw new Error("its old address is not ready to be copied from");
+    }
+    const isInService = arrived.hashing === old.hashing && (arrived.barred ?? "outdated") === "outdated";
+    // The old disk may have been enrolled anew since, so its number proves nothing.
+    const isAhead =
+      old.progress &&
+      arrived.progress &&
+      isBehind({ ...old.progress, disk: arrived.progress.disk }, arrived.progress);
+    if (isInService && isAhead) {
+      throw new Error(
+        `the disk at its new address has writes that the old one lacks; empty it, or stop the old address and repeat the change with --abandon ${id}`,
+      );
     }
     const peers = new Set(old.peers.map((peer) => peer.id));
     roster.state.sequence = Math.max(roster.state.sequence, arrived.sequence);

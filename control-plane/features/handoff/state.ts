@@ -123,7 +123,7 @@ export interface HandoffState {
   /** Present once the ring has had several replicas, and so keeps tombstones. */
   expiry?: Expiry;
   moved?: { readonly staged: number; readonly slotsTotal: number; records: number; bytes: number };
-  /** When a change was last pending, or a shard in trouble. */
+  /** When the ring was made or recovered, a change last pending, or a shard in trouble. */
   eventfulAt: number;
 }
 

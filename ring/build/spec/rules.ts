@@ -179,7 +179,7 @@ function* pinErrors(spec: Spec, pins: Layout["pins"]): Errors {
     if (ids.has(id)) continue;
     yield at(
       pointerTo("pins", key),
-      `${quoted(key)} is pinned to ${quoted(id)}, which is not among the shards`,
+      `${quoted(key)} is pinned to ${quoted(id)}, which is not among the shards; keep that shard, or remove the pin`,
     );
     ids.add(id);
   }

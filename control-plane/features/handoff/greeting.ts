@@ -26,7 +26,7 @@ export async function hear(
 ): Promise<Heard | undefined> {
   const { state } = roster;
   const { address, progress } = member;
-  const expected = { ring: roster.name, hashing: await roster.hashing(), progress };
+  const expected = { ring: roster.name, shard: address.id, hashing: await roster.hashing(), progress };
   let greeting: Greeting;
   try {
     greeting = await line.hello(address, { claims: true, tenures });

@@ -167,7 +167,7 @@ async function lossOfAddress({ roster, line }: Context, move: PendingAddress): P
   const arrived = await line.hello(destinationOf(move), {}).catch(() => undefined);
   if (instance !== undefined && arrived?.instance === instance) return undefined;
   const damage =
-    arrived && damageIn(arrived, { ring: roster.name, hashing: await roster.hashing(), progress });
+    arrived && damageIn(arrived, { ring: roster.name, shard, hashing: await roster.hashing(), progress });
   const found = arrived
     ? (damage ?? "has a disk with all that it is known to have written")
     : "does not answer yet";

@@ -12,6 +12,7 @@ export const FORKED = "has run on two disks, each with writes that the other lac
 
 export interface Expected {
   readonly ring: string;
+  readonly shard: string;
   readonly hashing: string;
   /** As it was known before the greeting was asked for, so that the answer cannot be older by chance. */
   readonly progress: Progress | undefined;
@@ -22,7 +23,8 @@ export function damageIn(greeting: Greeting, expected: Expected): string | undef
   const { barred, hashing, ring = expected.ring, progress } = greeting;
   if (hashing === undefined) return "has an empty disk, or one without the ring's ownership";
   if (barred === "swapped" || hashing !== expected.hashing || ring !== expected.ring) return FOREIGN;
-  if (progress && isFork(progress, expected.progress)) return FORKED;
+  const witnessed = greeting.witnessed?.find(([id]) => id === expected.shard)?.[1];
+  if (progress && (isFork(progress, expected.progress) || isFork(progress, witnessed))) return FORKED;
   if (barred === "outdated" || (progress && isBehind(progress, expected.progress))) return OUTDATED;
   return undefined;
 }

@@ -90,19 +90,13 @@ test.each(["reaches no peer", "finds the control plane restored", "finds the con
     }),
 );
 
-test("with quorums, one dead holder of three is done without, and two are not", () =>
-  onSmallRing("abcd", QUORUMS, async ({ shards: { a, b, c }, admin, readAll, writeAll, settled }) => {
-    c.kill();
-    expect(await writeAll("second")).toEqual([204]);
-    c.start();
+test("with quorums, one dead holder of three needs no consent, and two do", () =>
+  onSmallRing("abcd", QUORUMS, async ({ shards: { a, b }, admin }) => {
+    const needs = async () => (await admin("DELETE", "/shards/a?dryRun=true")).body.needsAbandon;
     a.kill();
+    expect(await needs()).toEqual([]);
     b.kill();
-    expect((await admin("DELETE", "/shards/a?force=true")).body.code).toBe("data_loss");
-    b.start();
-    expect((await admin("DELETE", "/shards/a")).status).toBe(202);
-    await settled();
-    b.kill();
-    expect(await readAll()).toEqual(["second"]);
+    expect(await needs()).toEqual(["a"]);
   }));
 
 test("a staged change stops when a second holder dies, since the third may have missed writes", () =>
@@ -142,13 +136,8 @@ test("where reads go to any holder, a stopped one must be named, and then gives 
     expect(shards.c.log).toContainEqual(expect.stringMatching(/^GET/));
   }));
 
-test("a dead replica that is not the owner is done without, where only the owner serves", () =>
-  onSmallRing("abc", REPLICATING, async ({ shards: { a }, admin, add, verify, readAll, settled }) => {
-    await admin("POST", "/shards/a/demote");
-    await settled();
-    await verify(true);
-    await add("d");
-    await settled();
+test("a dead replica that is not the owner needs no consent, where only the owner serves", () =>
+  onSmallRing("abc", { ...REPLICATING, replicas: 2 }, async ({ shards: { a }, admin, readAll, settled }) => {
     await admin("POST", "/shards/a/demote");
     await settled();
     a.kill();

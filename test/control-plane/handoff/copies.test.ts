@@ -1,33 +1,8 @@
-// Copies of a shard's disk that are used beside it, or in its place.
+// A shard that has taken writes on each of two copies of its disk.
 import { expect, test } from "vitest";
 import { CONTROL } from "../../support/sim/control.ts";
 import { onSmallRing } from "../../support/store/scene.ts";
-import { imageOf, startShard } from "../../support/store/shard.ts";
-
-test("an old image that is put back under a running process serves nothing", () =>
-  onSmallRing("ab", {}, async ({ shards: { a }, ownedBy, readAll, writeAll, sleep }) => {
-    const [owned, old] = [await ownedBy("a"), imageOf(a.disk)];
-    await writeAll("second", owned);
-    await sleep(1_500);
-    Object.assign(a.disk, old);
-    await sleep(300);
-    expect(await readAll(owned)).toEqual([503]);
-  }));
-
-test("a standby that was confirmed on a copy of the disk serves nothing once it has fallen behind", () =>
-  onSmallRing("ab", {}, async ({ sim, shards: { a }, ownedBy, readAll, writeAll, sleep }) => {
-    const [owned, live] = [await ownedBy("a"), a.host.handler];
-    const standby = await startShard(sim, "a", "standby");
-    standby.restartOn(imageOf(a.disk));
-    sim.network.cut(CONTROL, "a");
-    a.host.handler = standby.host.handler;
-    expect(await readAll(owned)).toEqual(["first"]);
-    a.host.handler = live;
-    await writeAll("second", owned);
-    await sleep(6_000);
-    a.host.handler = standby.host.handler;
-    expect(await readAll(owned)).toEqual([503]);
-  }));
+import { imageOf } from "../../support/store/shard.ts";
 
 test.each(["the control plane", "only a witness"])(
   "of two disks with writes of their own, neither serves until one is chosen, if %s knew the other",

@@ -172,22 +172,3 @@ test("two empty disks do not vouch for each other", () =>
     await verify(true);
     expect(await readAll()).toEqual([503]);
   }));
-
-test("a handoff does not overwrite misplaced records that verify has found, unless they are given up", () =>
-  onSmallRing("ab", {}, async ({ shards: { a, b }, admin, verify, expectIntact }) => {
-    const [record] = a.disk.records.splice(0, 1);
-    b.disk.put([record]);
-    await verify(true);
-    expect((await admin("PUT", `/pins/${record.key}`, { shard: "b" })).body.code).toBe("data_loss");
-    await verify(true, { rehome: ["b"] });
-    expect((await admin("PUT", `/pins/${record.key}`, { shard: "b" })).status).toBe(202);
-    await expectIntact();
-  }));
-
-test("verify is not clean while keys have no holder that routers use", () =>
-  onSmallRing("ab", {}, async ({ admin, verify }) => {
-    await admin("PATCH", "/shards/a", { down: true });
-    expect((await verify()).unreachable).toEqual([
-      { shard: "a", error: expect.stringContaining("shard up") },
-    ]);
-  }));

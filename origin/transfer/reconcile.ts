@@ -18,7 +18,7 @@ import {
 
 const CHUNK_RECORDS = 256;
 const STEP_CHUNKS = 8;
-const STEP_PAGES = 8;
+const STEP_PAGES = 16;
 
 const verdicts = z.object({ same: z.array(z.boolean()) });
 

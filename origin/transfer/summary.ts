@@ -36,9 +36,15 @@ export const pull = z.extend(selection, {
 });
 export type Pull = z.infer<typeof pull>;
 
-/** A row is hash, key, id, stamp and the value's length. */
+type Row = [hash: number, key: string, id: string, stamp: string, valueLength: number];
+const ROW_TYPES = ["number", "string", "string", "string", "number"];
+
 const pageHead = z.object({
-  rows: z.array(z.tuple([z.number(), z.string(), z.string(), z.string(), z.number()])),
+  // One check for all, since a schema for each row slows a copy down.
+  rows: z.custom<Row[]>(
+    (rows) =>
+      Array.isArray(rows) && rows.every((row) => ROW_TYPES.every((type, i) => typeof row?.[i] === type)),
+  ),
   same: z.array(z.number()),
   next: z.optional(position),
 });

@@ -15,6 +15,7 @@ export class KvShard extends Checked {
       replicated: false,
       stamp: () => stamps.next(),
       wrote() {},
+      read() {},
     });
   }
 }

@@ -79,7 +79,9 @@ async function followAdvice(world: World) {
         site.start();
       }
     }
-    for (const { shard } of status.kitErrors.filter(({ error }) => /give it an empty/.test(error))) {
+    for (const { shard } of status.kitErrors.filter(({ error }) =>
+      /give it (its own disk, or )?an empty/.test(error),
+    )) {
       const site = world.homeOf(shard);
       site.kill();
       site.disk = new MemoryStorage();

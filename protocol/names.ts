@@ -13,6 +13,8 @@ export const HOLDERS_HEADER = "ringway-holders";
 export const REQUEST_ID_HEADER = "ringway-request-id";
 /** Names the shard at which a broadcast goes on. */
 export const RESUME_HEADER = "ringway-resume";
+/** Marks a health probe that is meant for a shard but names the router's host. A router refuses it. */
+export const PROBE_HEADER = "ringway-probe";
 /** A query parameter with a random value, which gets a request past a cache that cannot be bypassed. */
 export const FRESH_PARAMETER = "ringway-fresh";
 
@@ -27,4 +29,9 @@ export interface LocalEnv {
 /** Where a call for `path` goes. Appended, not resolved: `//other.test/x` must not change the host. */
 export function shardBase(url: string): string {
   return url.endsWith("/") ? url.slice(0, -1) : url;
+}
+
+/** `target` is a path or a query, or both. */
+export function withFreshParameter(target: string): string {
+  return `${target}${target.includes("?") ? "&" : "?"}${FRESH_PARAMETER}=${crypto.randomUUID()}`;
 }

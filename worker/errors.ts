@@ -34,6 +34,7 @@ const ERRORS = {
   cached_answer: [502, CONFIGURATION, "A cache in front of the shard answered in its place."],
   broadcast_incomplete: [502, UNAVAILABLE, "The broadcast missed some shards."],
   no_snapshot: [503, CONFIGURATION, "The router has no usable snapshot yet."],
+  ring_deleted: [503, UNAVAILABLE, "The store that has this route was deleted."],
   no_shard: [503, UNAVAILABLE, "The shards that could serve this request are marked down."],
   key_paused: [503, UNAVAILABLE, "Writes to this key are paused while it moves."],
   key_moved: [503, UNAVAILABLE, "The key has moved, and the request was not carried out."],

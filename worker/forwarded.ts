@@ -1,6 +1,6 @@
 // The client's headers, as every shard is to get them.
 
-import { ROUTE_HEADER } from "../protocol/names.ts";
+import { PROBE_HEADER, ROUTE_HEADER } from "../protocol/names.ts";
 import type { Address } from "../ring/address.ts";
 import { CLIENT_IP_HEADER, clientIpOf } from "../ring/key/ip.ts";
 import type { Ring } from "./ring.ts";
@@ -25,7 +25,7 @@ const VIA = "1.1 ringway";
 /** A router may be another's shard, but not this many times over. */
 const ROUTERS_MAX = 3;
 
-/** `undefined` for a request that is going round in circles. */
+/** `undefined` for a request that is going round in circles, or is a probe of a shard. */
 export function forwardedHeaders(
   received: Headers,
   address: Address,
@@ -39,6 +39,7 @@ export function forwardedHeaders(
   // Names alone: most values need never become strings.
   for (const name of received.keys()) {
     if (!NOT_FORWARDED.test(name)) continue;
+    if (name === PROBE_HEADER) return undefined;
     hasRoute ||= name === ROUTE_HEADER;
     hasRealIp ||= name === REAL_IP_HEADER && received.get(name) === received.get(CLIENT_IP_HEADER);
     headers.delete(name);

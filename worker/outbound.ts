@@ -1,6 +1,6 @@
 // The request that a shard receives. docs/protocol.md has the headers.
 
-import { FRESH_PARAMETER, ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../protocol/names.ts";
+import { ROUTE_HEADER, shardBase, TOKEN_HEADER, withFreshParameter } from "../protocol/names.ts";
 import { isRead } from "../protocol/quorum.ts";
 import type { Address } from "../ring/address.ts";
 import type { Payload } from "./body/pipe.ts";
@@ -46,9 +46,7 @@ export function callShard(
   // A local runtime ignores `resolveOverride`, and would call whichever host the client named.
   const preservesHost =
     exchange.ring.rules.preserveHost && (target.shard.binding || !exchange.env.RINGWAY_LOCAL);
-  const query = mustBeFresh
-    ? `${address.query}${address.query ? "&" : "?"}${FRESH_PARAMETER}=${crypto.randomUUID()}`
-    : address.query;
+  const query = mustBeFresh ? withFreshParameter(address.query) : address.query;
   const url = (preservesHost ? atClientsHost(address, target, init) : target.base) + address.path + query;
   if (!body) return fetcher.fetch(url, init);
   // A GET may have a body only if it is copied from a request that has one.

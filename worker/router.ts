@@ -62,6 +62,7 @@ export function createRouter<Env extends RouterEnv = RouterEnv>(
     const ring = listed.ring ?? (await snapshots.open(listed, env, context));
     if (!ring) return answer(request, trace, refusal("no_snapshot"));
     trace.ring = ring.view;
+    if (ring.view.closed) return answer(request, trace, refusal("ring_deleted"));
 
     const provenIp = ring.trustedProxy && (await ring.trustedProxy.clientIp(request.headers));
     const forwarded = forwardedHeaders(request.headers, address, ring, provenIp, localIpOf(env));

@@ -6,6 +6,7 @@ import { removePin, setPins } from "../core/change/pins.ts";
 import type { Intent, Proposal } from "../core/change/proposal.ts";
 import { applySpec, deleteRing, rollBack } from "../core/change/ring.ts";
 import { demoteShard, patchShard, putShard, removeShard, shardOf } from "../core/change/shards.ts";
+import { checkWorkersDev } from "../core/gate/limits.ts";
 import type { Core } from "../core/index.ts";
 import type { RingState } from "../core/state/ring-state.ts";
 import { authoriseShard } from "./access/permissions.ts";
@@ -15,6 +16,7 @@ import type { CallName } from "./contract/index.ts";
 
 interface ChangeCall extends Core {
   readonly caller: Token;
+  readonly request: Request;
   readonly params: { readonly ring: string };
   readonly query: Pick<Intent, "dryRun" | "force" | "abandon" | "steps" | "everyMs"> & {
     readonly reason?: string;
@@ -42,7 +44,12 @@ function change(
     everyMs,
     onlyRings: caller.rings,
   };
-  return changes.request(request, propose, (enact) =>
+  const proposeReachable = (intent: Intent): Proposal => {
+    const proposal = propose(intent);
+    checkWorkersDev(call.plane, proposal, new URL(call.request.url).hostname);
+    return proposal;
+  };
+  return changes.request(request, proposeReachable, (enact) =>
     call.commit(() => {
       const outcome = enact();
       if (!dryRun) afterwards?.();

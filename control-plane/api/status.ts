@@ -5,6 +5,7 @@ import { memoized } from "../../ring/build/memoized.ts";
 import { sharesOf } from "../../ring/build/moves.ts";
 import { hasIdleReplicas } from "../../ring/build/spec/rules.ts";
 import { slotsLeft } from "../core/change/pending.ts";
+import { reachWarningsOf } from "../core/gate/limits.ts";
 import type { Core } from "../core/index.ts";
 import { pendingAddresses, pendingLayout, type RingState } from "../core/state/ring-state.ts";
 import { iso } from "../core/time.ts";
@@ -63,7 +64,7 @@ function warningsOf({ layout: { spec } }: RingState): string[] {
   ];
 }
 
-export function statusOf({ publisher }: Core, features: readonly Feature[], ring: RingState): Status {
+export function statusOf({ plane, publisher }: Core, features: readonly Feature[], ring: RingState): Status {
   const { layout } = ring;
   const { held, fair } = shares(layout);
   const parts = features.flatMap((feature) => feature.status?.(ring) ?? []);
@@ -76,7 +77,11 @@ export function statusOf({ publisher }: Core, features: readonly Feature[], ring
     handoff: handoffOf(ring, parts),
     pinMoves: pinMoveViews(ring),
     addressMoves: addressMovesOf(ring, parts),
-    warnings: [...warningsOf(ring), ...parts.flatMap((part) => part.warnings ?? [])],
+    warnings: [
+      ...warningsOf(ring),
+      ...reachWarningsOf(plane, ring),
+      ...parts.flatMap((part) => part.warnings ?? []),
+    ],
     kitErrors: [],
     healthChecks: null,
     traffic: null,

@@ -2,10 +2,11 @@ import { shardBase, TOKEN_HEADER } from "../../protocol/names.ts";
 import { shardToken } from "../../ring/digest.ts";
 import type { Shard } from "../../ring/spec.ts";
 import type { Env, Fetcher, ObjectStorage, World } from "./platform.ts";
-import { messageOf } from "./problem.ts";
 import { type Settings, settingsFor } from "./settings.ts";
 import { Blobs } from "./state/blobs.ts";
 import { Rings } from "./state/rings.ts";
+
+export { isCallLimit as isOverCallLimit } from "../../protocol/gateway.ts";
 
 /** One running instance of the control plane: its stored state, its settings and its ways out. */
 export class Plane {
@@ -59,9 +60,4 @@ export class Plane {
     if (!binding?.fetch) throw new Error(`the control plane has no binding named ${shard.binding}`);
     return binding.fetch(request);
   }
-}
-
-/** The runtime refused a call because the event had made too many, which says nothing about the shard. */
-export function isOverCallLimit(error: unknown): boolean {
-  return /too many (api requests|subrequests)|subrequest depth limit/i.test(messageOf(error));
 }

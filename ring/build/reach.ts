@@ -1,7 +1,10 @@
 // Whether, and how, a deployed Worker can reach a shard. None of these limits exists on a local runtime.
-import { parseAddress } from "../address.ts";
+import { type Address, parseAddress } from "../address.ts";
 import { canonicalRoute, Routes, routeHost } from "../route.ts";
 import type { Rules, Shard, Spec } from "../spec.ts";
+import type { ShardAddress } from "./addresses.ts";
+import { claimedRoutes } from "./claims.ts";
+import { memoized } from "./memoized.ts";
 import type { FieldError } from "./spec-error.ts";
 
 /** The ports that Cloudflare honours for a host that it proxies, beside the scheme's own. */
@@ -10,8 +13,20 @@ const PROXIED_PORTS: Readonly<Record<string, readonly string[]>> = {
   "https:": ["2053", "2083", "2087", "2096", "8443"],
 };
 
-/** One invocation may reach 32 Workers through bindings, and it counts as one itself. */
-const BOUND_CALLS_MAX = 31;
+/** The start of what a request to the shard would be. Status asks for it again and again. */
+const baseOf = memoized(
+  ({ url }: Pick<Shard, "url">): Address => parseAddress(new URL(url.replace(/\/?$/, "/")).href),
+);
+
+/** A route for any host says nothing about which hosts lead to the router. */
+const namedRoutesOf = memoized(
+  (spec: Spec): Routes<string> =>
+    new Routes(
+      claimedRoutes(spec)
+        .filter((route) => !/^(?:https?:\/\/)?\*\//.test(canonicalRoute(route)))
+        .map((route) => [route, route]),
+    ),
+);
 
 export function hasProxiedPort(url: string): boolean {
   const { protocol, port } = new URL(url);
@@ -19,40 +34,36 @@ export function hasProxiedPort(url: string): boolean {
 }
 
 /** `ownHost` is where the control plane was called. If that is on `workers.dev`, it tells the account's subdomain. */
-export function workersDevErrors({ shards }: Pick<Spec, "shards">, ownHost: string): FieldError[] {
+export function workersDevErrors(shards: readonly ShardAddress[], ownHost: string): FieldError[] {
   const account = /\.[^.]+\.workers\.dev$/.exec(ownHost)?.[0];
   if (!account) return [];
   return unbound(shards)
-    .filter((shard) => hostOf(shard).endsWith(account))
+    .filter((shard) => baseOf(shard).host.endsWith(account))
     .map(({ id }) => ({
       pointer: "/shards",
       detail: `shard "${id}" is a Worker of this account, which can be called only through a service binding. Add one to both Workers, and name it in the shard's "binding"`,
     }));
 }
 
-/** What may keep requests from the ring's shards, though the spec cannot tell. `routes` are those of every ring. */
-export function reachWarnings(spec: Spec, routes: readonly string[]): string[] {
-  // A route for any host says nothing about which hosts lead to the router.
-  const named = routes.filter((route) => !/^(?:https?:\/\/)?\*\//.test(canonicalRoute(route)));
-  const served = new Routes(named.map((route) => [route, route]));
-  const routeTo = ({ url }: Shard): string | undefined =>
-    served.match(parseAddress(new URL(url.replace(/\/?$/, "/")).href));
+/** What may keep requests from the ring's shards, though the spec cannot tell. */
+export function reachWarnings(spec: Spec, otherRings: readonly Spec[]): string[] {
+  const served = [spec, ...otherRings].map(namedRoutesOf);
   const warnings: string[] = [];
-  const warn = (isAffected: (shard: Shard) => unknown, say: (first: Shard) => string): void => {
-    const [first, ...others] = unbound(spec.shards).filter(isAffected);
-    if (first)
-      warnings.push(
-        `Shard "${first.id}"${others.length > 0 ? ` (and ${others.length} more)` : ""} ${say(first)}`,
-      );
+  const warn = (isAffected: (shard: ShardAddress) => unknown, say: (first: ShardAddress) => string): void => {
+    const affected = unbound(spec.shards).filter(isAffected);
+    if (affected[0]) warnings.push(`Shard ${shardsNamed(affected)} ${say(affected[0])}`);
   };
 
   warn(
-    routeTo,
-    (shard) =>
-      `is at a host that the route ${routeTo(shard)} matches, so calls to it may reach the router instead. Give shards hosts that no route of the router matches.`,
+    (shard) => served.some((routes) => routes.match(baseOf(shard))),
+    (shard) => {
+      // The caller's token may be for this ring alone.
+      const own = served[0]!.match(baseOf(shard));
+      return `is at a host that ${own ? `the route ${own}` : "another ring's route"} matches, so calls to it may reach the router instead. Give shards hosts that no route of the router matches.`;
+    },
   );
   warn(
-    (shard) => hostOf(shard).endsWith(".workers.dev"),
+    (shard) => baseOf(shard).host.endsWith(".workers.dev"),
     () =>
       "is on workers.dev and has no binding. If that Worker is in this account, every call to it fails with error 1042.",
   );
@@ -80,21 +91,11 @@ export function probeTarget(
   return { url: url.href, cf };
 }
 
-/** The first of `calls` that one invocation may make: `callsMax` at most, and no more through bindings than is allowed. */
-export function withinCallLimits<Call extends { readonly shard: Shard }>(
-  calls: readonly Call[],
-  callsMax: number,
-): Call[] {
-  let bound = 0;
-  return calls
-    .filter(({ shard }) => shard.binding === undefined || ++bound <= BOUND_CALLS_MAX)
-    .slice(0, callsMax);
+/** The start of a warning about one or more shards. */
+export function shardsNamed([first, ...others]: readonly ShardAddress[]): string {
+  return `"${first!.id}"${others.length > 0 ? ` (and ${others.length} more)` : ""}`;
 }
 
-function unbound(shards: readonly Shard[]): Shard[] {
+function unbound(shards: readonly ShardAddress[]): ShardAddress[] {
   return shards.filter(({ binding }) => binding === undefined);
-}
-
-function hostOf({ url }: Shard): string {
-  return parseAddress(new URL(url).href).host;
 }

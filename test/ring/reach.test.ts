@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { probeTarget, reachWarnings, withinCallLimits, workersDevErrors } from "../../ring/build/reach.ts";
+import { probeTarget, reachWarnings, workersDevErrors } from "../../ring/build/reach.ts";
 import { buildRing } from "../../ring/index.ts";
 
 const input = (url: string, rules = {}, shard = {}) => ({
@@ -21,7 +21,7 @@ test.each([
   ["https://db.notacme.workers.dev", {}, "control.acme.workers.dev", 0],
   ["https://db.acme.workers.dev", {}, "control.example.com", 0],
 ])("%s %j, applied at %s, has %i errors", (url, shard, ownHost, count) =>
-  expect(workersDevErrors(specOf(url, {}, shard), ownHost)).toHaveLength(count),
+  expect(workersDevErrors(specOf(url, {}, shard).shards, ownHost)).toHaveLength(count),
 );
 
 test.each([
@@ -29,9 +29,9 @@ test.each([
   ["https://example.com/api", {}, ["example.com/api/*"], ["the route example.com/api/*"]],
   ["https://a.example.com", { binding: "A" }, ["*.example.com/*"], []],
   ["https://a.example.com", {}, ["*/*", "https://*/api/*", "www.example.com/*"], []],
-  ["https://db.acme.workers.dev", {}, [], ["1042"]],
+  ["https://db.acme.workers.dev", {}, ["*/*"], ["1042"]],
 ])("%s %j beside the routes %j warns of %j", (url, shard, routes, texts) =>
-  expect(reachWarnings(specOf(url, {}, shard), routes)).toEqual(
+  expect(reachWarnings(specOf(url, { routes }, shard), [])).toEqual(
     texts.map((text) => expect.stringContaining(text)),
   ),
 );
@@ -52,11 +52,4 @@ test("preserveHost is refused at a port that Cloudflare ignores, unless the ring
   const stored = buildRing(input("https://a.example.com", preserving));
   const before = { ...stored, spec: { ...stored.spec, shards: [{ ...odd.shards[0], weight: 1 }] } };
   expect(buildRing({ ...odd, timeoutMs: 5 }, before).spec.timeoutMs).toBe(5);
-});
-
-test("one run makes at most 31 calls through bindings, and fills up with others", () => {
-  const calls = Array.from({ length: 100 }, (_, i) => ({
-    shard: { id: `s${i}`, url: "", weight: 1, binding: i < 40 ? "B" : undefined },
-  }));
-  expect(withinCallLimits(calls, 45)).toEqual([...calls.slice(0, 31), ...calls.slice(40, 54)]);
 });

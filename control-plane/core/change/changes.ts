@@ -2,7 +2,7 @@
 import { addressesLeft, addressOf } from "../../../ring/build/addresses.ts";
 import type { Plan } from "../../../ring/build/plan.ts";
 import { admit, type Circumstances, type Judgement, judge } from "../gate/index.ts";
-import { portNotes } from "../gate/limits.ts";
+import { reachNotes } from "../gate/limits.ts";
 import type { Hooks, Inspection, Loss } from "../hooks.ts";
 import type { Plane } from "../plane.ts";
 import { Problem } from "../problem.ts";
@@ -136,7 +136,7 @@ export class Changes {
         ...plan,
         ...size,
         lost: judgement.rings.flatMap(({ lost }) => lost),
-        notes: [...plan.notes, ...portNotes(this.#plane, plan), ...notes, ...judgement.notes],
+        notes: [...plan.notes, ...reachNotes(this.#plane, proposal), ...notes, ...judgement.notes],
       },
     };
   }

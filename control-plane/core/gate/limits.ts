@@ -1,35 +1,25 @@
 // What a ring must satisfy beyond its own spec: the platform and the limits.
 
+import { addressOf, type ShardAddress } from "../../../ring/build/addresses.ts";
 import { memoized } from "../../../ring/build/memoized.ts";
 import type { Plan } from "../../../ring/build/plan.ts";
+import { hasProxiedPort, reachWarnings, workersDevErrors } from "../../../ring/build/reach.ts";
 import { refuseIfAny } from "../../../ring/build/spec/fields.ts";
 import type { FieldError } from "../../../ring/build/spec-error.ts";
 import { RINGS_MAX, SNAPSHOT_BYTES_MAX } from "../../../ring/limits.ts";
 import { HEADER_BYTES } from "../../../ring/snapshot/format.ts";
 import type { Shard } from "../../../ring/spec.ts";
-import type { Draft } from "../change/proposal.ts";
+import type { Draft, Proposal } from "../change/proposal.ts";
 import type { Plane } from "../plane.ts";
 import { Problem } from "../problem.ts";
 import { snapshotBytes } from "../publish/publication.ts";
-import { bothLayouts, isStore, type RingState } from "../state/ring-state.ts";
+import { bothLayouts, isStore, pendingAddresses, type RingState } from "../state/ring-state.ts";
 
-/** The ports that Cloudflare honours for a host that it proxies. */
-const PROXIED_PORTS = new Set([
-  "",
-  "80",
-  "8080",
-  "8880",
-  "2052",
-  "2082",
-  "2086",
-  "2095",
-  "443",
-  "2053",
-  "2083",
-  "2087",
-  "2096",
-  "8443",
-]);
+/** With this compatibility flag, a Worker can call others of its account by their URLs. */
+function fetchesPublicly(): boolean {
+  const runtime = globalThis as { Cloudflare?: { compatibilityFlags?: Record<string, boolean> } };
+  return runtime.Cloudflare?.compatibilityFlags?.global_fetch_strictly_public === true;
+}
 
 // The parser turns every spelling of an address, such as 0x7f.1, into one of these two forms.
 const isAtAddress = memoized(({ url }: Shard): boolean => /^(\[|[\d.]+$)/.test(new URL(url).hostname));
@@ -51,14 +41,39 @@ export function checkDeployable(plane: Plane, ring: RingState): void {
   }
 }
 
-export function portNotes(plane: Plane, { changes }: Plan): string[] {
+/** For a call that came to `ownHost`. An address that the ring already has is left to the warnings. */
+export function checkWorkersDev(plane: Plane, { before, after }: Draft, ownHost: string): void {
+  if (plane.settings.reachesAnyAddress || !after || !ownHost.endsWith(".workers.dev") || fetchesPublicly())
+    return;
+  const known = new Set(before && addressesOf(before).map(addressOf));
+  const added = addressesOf(after).filter((address) => !known.has(addressOf(address)));
+  refuseIfAny(workersDevErrors(added, ownHost));
+}
+
+function addressesOf(ring: RingState): ShardAddress[] {
+  const moves = pendingAddresses(ring).map(({ shard, url, binding }) => ({ id: shard, url, binding }));
+  return [...new Set(bothLayouts(ring).flatMap(({ spec }) => spec.shards)), ...moves];
+}
+
+export function reachWarningsOf(plane: Plane, ring: RingState | undefined): string[] {
+  if (plane.settings.reachesAnyAddress || !ring) return [];
+  const others = plane.rings.all().flatMap(({ name, layout }) => (name === ring.name ? [] : layout.spec));
+  return [...new Set(bothLayouts(ring).flatMap(({ spec }) => reachWarnings(spec, others)))];
+}
+
+/** For a plan, which tells only of what the change itself brings. */
+export function reachNotes(plane: Plane, { before, after, plan }: Proposal): string[] {
+  const warnings = reachWarningsOf(plane, after);
+  const known = warnings.length > 0 ? reachWarningsOf(plane, before) : [];
+  return [...portNotes(plane, plan), ...warnings.filter((warning) => !known.includes(warning))];
+}
+
+function portNotes(plane: Plane, { changes }: Plan): string[] {
   if (plane.settings.reachesAnyAddress) return [];
   const urls = changes.map(({ action, field, after }) =>
     action === "add" ? (after as Shard).url : field === "url" && after,
   );
-  const odd = urls.find(
-    (url) => typeof url === "string" && /:\d/.test(url) && !PROXIED_PORTS.has(new URL(url).port),
-  );
+  const odd = urls.find((url) => typeof url === "string" && /:\d/.test(url) && !hasProxiedPort(url));
   return odd
     ? [`Cloudflare ignores the port of ${odd} if it proxies that host. Keep such DNS records unproxied.`]
     : [];

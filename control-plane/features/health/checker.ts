@@ -7,7 +7,7 @@ import type { RingState } from "../../core/state/ring-state.ts";
 import { AWAKE_MS } from "../../core/time.ts";
 import { afterWrite, mayWrite } from "./allowance.ts";
 import { probe } from "./probe.ts";
-import { isFlapping, judge, toggleMark } from "./verdict.ts";
+import { isFlapping, judge, learnOf, toggleMark } from "./verdict.ts";
 import { type Candidate, type StoredWatch, Watch } from "./watch.ts";
 
 const STATE_KEY = "health";
@@ -72,20 +72,18 @@ export class Checker {
     const startedAt = plane.now();
     this.#ranAt = startedAt;
     const probed = new Set<string>();
-    await pLimit(connections).map(
-      this.#choose(calls, startedAt),
-      async ({ watch, shard, verdict, isOutOfTurn }) => {
-        if (plane.now() - startedAt > RUN_MAX_MS) return;
-        const finding = await probe(plane, watch.ring, shard, watch.health);
-        if (!finding) return;
-        // If the shard has left or moved meanwhile, this verdict is no longer the ring's.
-        verdict.probedAt = startedAt;
-        verdict.wasOutOfTurn = isOutOfTurn;
-        watch.hurried.delete(shard.id);
-        probed.add(watch.ring);
-        if (judge(verdict, finding, watch.health, plane.now())) this.#hasUnstoredStreaks = true;
-      },
-    );
+    await pLimit(connections).map(this.#choose(calls, startedAt), async (candidate) => {
+      const { watch, shard, verdict, isOutOfTurn } = candidate;
+      if (plane.now() - startedAt > RUN_MAX_MS) return;
+      const finding = await probe(plane, candidate);
+      if (!finding || (typeof finding === "string" && learnOf(verdict, finding))) return;
+      // If the shard has left or moved meanwhile, this verdict is no longer the ring's.
+      verdict.probedAt = startedAt;
+      verdict.wasOutOfTurn = isOutOfTurn;
+      watch.hurried.delete(shard.id);
+      probed.add(watch.ring);
+      if (judge(verdict, finding, watch.health, plane.now())) this.#hasUnstoredStreaks = true;
+    });
     this.#conclude(
       [...probed].flatMap((name) => this.watchOf(name) ?? []),
       startedAt,

@@ -1,6 +1,6 @@
 // What probes have shown of one shard, and when routers should be told.
 import type { Health } from "../../../ring/spec.ts";
-import type { Finding } from "./probe.ts";
+import type { Finding, Obstacle } from "./probe.ts";
 
 const HOLD_GROWTH = 4;
 const HOLD_MAX_MS = 3_600_000;
@@ -15,6 +15,7 @@ export interface Verdict {
   last?: Finding;
   probedAt: number;
   wasOutOfTurn?: boolean;
+  obstacles?: Obstacle[];
   /** Probes in a row that went against `health`. */
   streak: number;
   /** The snapshot says that it is failing. */
@@ -37,9 +38,27 @@ export function noVerdict(address: string): Verdict {
   };
 }
 
+/** True if the obstacle is new, so that the next probe can try a way round it. */
+export function learnOf(verdict: Verdict, obstacle: Obstacle): boolean {
+  const { obstacles = [] } = verdict;
+  if (obstacles.includes(obstacle)) return false;
+  verdict.obstacles = [...obstacles, obstacle];
+  return true;
+}
+
 /** True if the health or the streak changed. */
-export function judge(verdict: Verdict, finding: Finding, { fall, rise }: Health, now: number): boolean {
+export function judge(
+  verdict: Verdict,
+  finding: Finding | Obstacle,
+  { fall, rise }: Health,
+  now: number,
+): boolean {
   const { health, streak } = verdict;
+  if (typeof finding === "string") {
+    verdict.last = { isGood: true, detail: `a ${finding} answered in its place, which proves nothing` };
+    Object.assign(verdict, { health: health === "up" ? "unknown" : health, streak: 0 });
+    return health === "up" || streak > 0;
+  }
   const shown = finding.isGood ? "up" : "failing";
   verdict.last = finding;
   verdict.streak = shown === health ? 0 : streak + 1;

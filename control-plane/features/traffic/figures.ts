@@ -1,6 +1,6 @@
 // One ring's request counts, errors and latencies, from the calls that routers sampled.
 import type * as z from "zod";
-import { FIRST, isError, KEY_MISSING, type SampledCall } from "../../../protocol/report.ts";
+import { CACHED, FIRST, isError, KEY_MISSING, type SampledCall } from "../../../protocol/report.ts";
 import type { rates, traffic } from "../../api/contract/traffic.ts";
 import { iso } from "../../core/time.ts";
 
@@ -9,6 +9,8 @@ const PERIOD_MS = 30_000;
 const WINDOW_MIN_MS = 1_000;
 const BUCKETS_PER_DOUBLING = 4;
 const VERSIONS_MAX = 16;
+/** Only a sample of calls is reported, so one sighting of a cache counts for this long. */
+const CACHE_SEEN_MS = 600_000;
 
 interface Counts {
   requests: number;
@@ -26,6 +28,8 @@ interface Row {
   total: Counts;
   current?: Timed;
   previous?: Timed;
+  /** When a cache last answered for the shard. */
+  cachedAt?: number;
 }
 
 interface VersionSeen {
@@ -90,7 +94,9 @@ export class Figures {
       this.#see(version, requests, now);
       if (shard === null || !members.has(shard)) continue;
       if (!this.#shards.has(shard)) this.#shards.set(shard, { total: noCounts() });
-      count(this.#shards.get(shard)!, call, weight);
+      const row = this.#shards.get(shard)!;
+      count(row, call, weight);
+      if (marks & CACHED) row.cachedAt = now;
     }
     state.versions = state.versions
       .filter(({ lastSeenAt }) => now - lastSeenAt < 2 * PERIOD_MS)
@@ -121,6 +127,10 @@ export class Figures {
       },
       shard: (id) => ratesOf(this.#shards.get(id) ?? { total: noCounts() }, windowMs),
     };
+  }
+
+  isBehindCache(shard: string, now: number): boolean {
+    return now - (this.#shards.get(shard)?.cachedAt ?? -Infinity) < CACHE_SEEN_MS;
   }
 
   #see(version: number, requests: number, now: number): void {

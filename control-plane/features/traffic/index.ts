@@ -1,3 +1,5 @@
+import { shardsNamed } from "../../../ring/build/reach.ts";
+import type { Shard } from "../../../ring/spec.ts";
 import type { trafficOperations } from "../../api/contract/traffic.ts";
 import type { Feature, Status } from "../../api/feature.ts";
 import type { Core } from "../../core/index.ts";
@@ -48,10 +50,16 @@ export function trafficFeature(core: Core, statusOf: (ring: RingState) => Status
       const seen = store.of(ring.name);
       const traffic = seen.figures?.view(plane.now());
       const load = loadView(seen.known(ring), ring.layout, plane.now());
+      const cached = ring.layout.spec.shards.filter(({ id }) => seen.figures?.isBehindCache(id, plane.now()));
       return {
+        warnings: cached.length > 0 ? [cacheWarning(cached)] : [],
         ring: { traffic: traffic?.ring ?? null, load: load?.ring ?? null },
         shard: ({ id }, index) => ({ traffic: traffic?.shard(id), ...load?.shard(index) }),
       };
     },
   };
+}
+
+function cacheWarning(shards: readonly Shard[]): string {
+  return `A cache in another zone answers for shard ${shardsNamed(shards)}. Add a cache rule in that zone that bypasses the cache for ${new URL(shards[0]!.url).hostname}.`;
 }

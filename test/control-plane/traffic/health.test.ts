@@ -18,9 +18,16 @@ test("a shard fails after `fall` probes and recovers after `rise`, though the ob
 
     ring.hosts[1]!.state = "refusing";
     await sim.clock.sleep(60 * SECOND);
-    expect(await shard()).toMatchObject({ health: "up", reason: "answered 521 (2 of 3 to fail)" });
+    expect(await shard()).toMatchObject({
+      health: "up",
+      reason: "could not be reached: connection_refused (2 of 3 to fail)",
+    });
     await sim.clock.sleep(30 * SECOND);
-    expect(await shard()).toMatchObject({ health: "failing", reason: "answered 521", avoided: true });
+    expect(await shard()).toMatchObject({
+      health: "failing",
+      reason: "could not be reached: connection_refused",
+      avoided: true,
+    });
 
     ring.hosts[1]!.state = "up";
     await sim.clock.sleep(30 * SECOND);
@@ -67,7 +74,9 @@ test("when most shards fail, routers are told nothing new, then or as the shards
     await sim.clock.sleep(2 * MINUTE);
     const status = await ring.status();
     expect(status.healthChecks).toMatchObject({ suspect: true, withheld: 5 });
-    expect(status.shards[1]!.reason).toMatch(/could not be reached; not avoided.*prober/);
+    expect(status.shards[1]!.reason).toMatch(
+      /could not be reached: connection_terminated; not avoided.*prober/,
+    );
 
     for (const host of ring.hosts.slice(1)) host.state = "up";
     await sim.clock.sleep(MINUTE);
@@ -214,3 +223,57 @@ test("in a ring probed a part at a time, a dead tenth is marked, and an outage o
     await sim.clock.sleep(150 * SECOND);
     expect(await ring.avoided()).toEqual(ring.spec.shards.filter((_, i) => i % 10 === 0).map(({ id }) => id));
   }));
+
+test.each([
+  [() => new Response("error code: 526", { status: 526 }), "could not be reached: tls_certificate_error"],
+  [
+    () => new Response("error code: 1042", { status: 404 }),
+    "could not be reached: proxy_configuration_error",
+  ],
+  [() => Promise.reject(new Error("dns_error: s1.internal")), "could not be reached: dns_error"],
+  [() => new Response("not here", { status: 404 }), "answered 404"],
+])("a failed probe gives its true cause (%#)", (handler, reason) =>
+  simulate(12, async (sim) => {
+    const ring = await simRing(sim, "r", 3, { health });
+    ring.hosts[1]!.handler = handler;
+    await sim.clock.sleep(MINUTE);
+    expect((await ring.status()).shards[1]).toMatchObject({ health: "failing", reason });
+  }),
+);
+
+test("a cached answer proves nothing, and later probes go round the cache", () =>
+  simulate(13, async (sim) => {
+    const ring = await simRing(sim, "r", 3, { health });
+    await sim.clock.sleep(5 * SECOND);
+    const hit = () => new Response("well", { headers: { "cf-cache-status": "HIT" } });
+    let hits = 0;
+    ring.hosts[0]!.handler = ({ url }) => (url.includes("?") ? new Response("", { status: 500 }) : hit());
+    ring.hosts[1]!.handler = () => {
+      hits++;
+      return hit();
+    };
+    await sim.clock.sleep(MINUTE);
+    expect((await ring.status()).shards).toMatchObject([
+      { health: "failing", reason: "answered 500", avoided: true },
+      { health: "unknown", reason: expect.stringContaining("a cache answered"), avoided: false },
+      { health: "up" },
+    ]);
+    expect(hits).toBeLessThanOrEqual(7);
+  }));
+
+test.each([
+  ["the zone's origin", "failing", "answered 404"],
+  ["the router", "up", "answered 200"],
+])("with preserveHost, a probe that comes to %s leaves the shard %s", (who, state, reason) =>
+  simulate(14, async (sim) => {
+    const router = sim.router();
+    // The simulated network, like Cloudflare for a DNS-only shard, ignores `resolveOverride`.
+    sim.network.serve("r.router", (request) =>
+      who === "the router" ? router.fetch(request.url, request) : new Response("no", { status: 404 }),
+    );
+    const shards = [{ id: "a", url: sim.network.serve("a.router").url }];
+    const ring = await simRing(sim, "r", 1, { health, preserveHost: true, dnsZone: "router.test", shards });
+    await sim.clock.sleep(MINUTE);
+    expect((await ring.status()).shards[0]).toMatchObject({ health: state, reason });
+  }),
+);

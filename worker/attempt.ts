@@ -11,6 +11,7 @@ import { shardToken } from "../ring/digest.ts";
 import { ignore, type Payload } from "./body/pipe.ts";
 import { type Failure, refusal } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
+import { isGetOrHead } from "./method.ts";
 import { callShard, usesEdgeCache } from "./outbound.ts";
 import type { Fetcher } from "./platform.ts";
 import type { Target } from "./ring.ts";
@@ -92,7 +93,7 @@ class Attempt {
     let response: Response | undefined;
     try {
       response = await callShard(fetcher, exchange, target, this.#payload, this.#metCache);
-      const mustCheck = (method === "GET" || method === "HEAD") && !usesEdgeCache(exchange, instead);
+      const mustCheck = isGetOrHead(method) && !usesEdgeCache(exchange, instead);
       if (mustCheck && isFromCache(response.headers)) {
         const mayAskAgain = !this.#metCache && !this.#isOver && !this.#isStreaming;
         this.#metCache = true;

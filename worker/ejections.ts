@@ -37,6 +37,8 @@ interface Troubles {
   /** Since the shard's last answer to anyone. */
   overall: Streak;
   readonly recentKeys: Set<number>;
+  /** The path of all those failures, if they had just one. It may be at fault itself, whatever the key. */
+  path?: string;
   /** Since its last answer for that key. The key that failed longest ago comes first. */
   readonly byKey: Map<number, Streak>;
   failedAt: number;
@@ -45,9 +47,10 @@ interface Troubles {
 /** A request, as far as blame goes. */
 interface Subject {
   readonly subject: number;
+  readonly address: { readonly path: string };
 }
 
-/** The shards that keep failing, for everyone or for one key, as one isolate sees them. */
+/** The shards that keep failing, for everyone, for one path or for one key, as one isolate sees them. */
 export class Ejections {
   readonly #platform: Platform;
   /** The shard that failed longest ago comes first. */
@@ -61,23 +64,26 @@ export class Ejections {
   admit(target: Target, request: Subject): boolean {
     const troubles = this.#troublesOf(target);
     if (!troubles) return true;
-    const streak = troubles.overall.isEjected ? troubles.overall : troubles.byKey.get(request.subject);
+    const { overall, byKey, path = request.address.path } = troubles;
+    const streak = overall.isEjected && path === request.address.path ? overall : byKey.get(request.subject);
     return streak?.admit(this.#platform.now()) ?? true;
   }
 
   succeeded(target: Target, request: Subject): void {
     const troubles = this.#troublesOf(target);
     if (!troubles) return;
+    const { path } = request.address;
     troubles.byKey.delete(request.subject);
     // What failed while the whole shard did is no fault of its key.
-    if (troubles.overall.isEjected || troubles.byKey.size === 0) this.#shards.delete(target.identity);
+    if ((troubles.overall.isEjected && (troubles.path ?? path) === path) || troubles.byKey.size === 0)
+      this.#shards.delete(target.identity);
     else if (troubles.overall.failures > 0) {
       troubles.overall = new Streak();
       troubles.recentKeys.clear();
     }
   }
 
-  failed(target: Target, { subject }: Subject): void {
+  failed(target: Target, { subject, address: { path } }: Subject): void {
     const now = this.#platform.now();
     const troubles: Troubles = this.#troublesOf(target) ?? {
       overall: new Streak(),
@@ -87,6 +93,7 @@ export class Ejections {
     };
     const { overall, recentKeys, byKey } = troubles;
     if (recentKeys.size < KEYS_TO_EJECT) recentKeys.add(subject);
+    troubles.path = overall.failures === 0 || troubles.path === path ? path : undefined;
     overall.add(now, recentKeys.size === KEYS_TO_EJECT);
 
     const streak = byKey.get(subject) ?? new Streak();

@@ -30,7 +30,7 @@ export class Exchange implements KeyedRequest {
   readonly env: RouterEnv;
   readonly context: Context;
   readonly timers: Timers;
-  readonly upload: Upload | undefined;
+  upload: Upload | undefined;
   readonly memory: RingMemory;
   /** Empty when the request has none. Then `hash` is random, which spreads such requests by weight. */
   key = "";

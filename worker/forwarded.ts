@@ -2,12 +2,13 @@
 
 import { PROBE_HEADER, ROUTE_HEADER } from "../protocol/names.ts";
 import type { Address } from "../ring/address.ts";
+import { hopHeaders } from "../ring/hop.ts";
 import { CLIENT_IP_HEADER, clientIpOf } from "../ring/key/ip.ts";
 import type { Ring } from "./ring.ts";
 
 const REAL_IP_HEADER = "x-real-ip";
 
-/** Any name matches with `_` for `-` too, since CGI reads both alike. */
+/** Any name matches with `_` or `.` for `-` too, since CGI and PHP read them alike. */
 const NOT_FORWARDED = new RegExp(
   `^(?:${[
     "ringway-.*",
@@ -15,11 +16,12 @@ const NOT_FORWARDED = new RegExp(
     "connection|expect|proxy|proxy-(?:authorization|connection)",
     // What only a proxy may say of the client, or of the request that it made.
     "(?:x-(?:original-)?)?forwarded(?:-.*)?",
-    "(?:(?:x|true|fastly|x-cluster)-)?client-ip|x-real-ip|cf[_]connecting-ip|cf-connecting[_]ip",
-    "x-(?:original-(?:url|uri|host)|rewrite-url|host|(?:url-)?scheme|envoy-external-address)|front-end-https",
+    "(?:.*-)?client-?ip|x-(?:real|remote|originating|proxyuser|appengine-user)-(?:ip|addr)",
+    "cf-(?:connecting|pseudo)-ip(?:v\\d)?|cloudfront-viewer-address|front-end-https",
+    "x-(?:(?:envoy-)?original-(?:ur[il]|host|path)|rewrite-url|script-name|host|(?:url-)?scheme|envoy-external-address)",
   ]
     .join("|")
-    .replaceAll("-", "[-_]")})$`,
+    .replaceAll("-", "[-_.]")})$`,
 );
 const VIA = "1.1 ringway";
 /** A router may be another's shard, but not this many times over. */
@@ -38,12 +40,14 @@ export function forwardedHeaders(
   let hasRealIp = false;
   // Names alone: most values need never become strings.
   for (const name of received.keys()) {
-    if (!NOT_FORWARDED.test(name)) continue;
+    if (!NOT_FORWARDED.test(name) || name === CLIENT_IP_HEADER) continue;
     if (name === PROBE_HEADER) return undefined;
     hasRoute ||= name === ROUTE_HEADER;
     hasRealIp ||= name === REAL_IP_HEADER && received.get(name) === received.get(CLIENT_IP_HEADER);
     headers.delete(name);
-    if (name === "connection") dropNamed(headers, received.get(name)!);
+    // A cookie may be the key, which the shard must get too.
+    if (name === "connection")
+      for (const named of hopHeaders(received)) if (named !== "cookie") headers.delete(named);
   }
   for (const name of keyHeaders) {
     // The key of two lines is their values joined. As one line, the shard cannot read it as the first alone.
@@ -65,11 +69,4 @@ export function forwardedHeaders(
   if (!hasRoute) return headers;
   headers.append("via", VIA);
   return headers.get("via")!.split(VIA).length > ROUTERS_MAX ? undefined : headers;
-}
-
-function dropNamed(headers: Headers, connection: string): void {
-  for (const name of connection.toLowerCase().match(/[\w-]+/g) ?? []) {
-    // A cookie may be the key, which the shard must get too.
-    if (name !== "upgrade" && name !== "keep-alive" && name !== "cookie") headers.delete(name);
-  }
 }

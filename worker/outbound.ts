@@ -1,10 +1,10 @@
 // The request that a shard receives. docs/protocol.md has the headers.
 
 import { ROUTE_HEADER, shardBase, TOKEN_HEADER, withFreshParameter } from "../protocol/names.ts";
-import { isRead } from "../protocol/quorum.ts";
 import type { Address } from "../ring/address.ts";
 import type { Payload } from "./body/pipe.ts";
 import type { Exchange } from "./exchange.ts";
+import { isGetOrHead } from "./method.ts";
 import type { Fetcher } from "./platform.ts";
 import type { Target } from "./ring.ts";
 
@@ -39,8 +39,7 @@ export function callShard(
     method,
     headers,
     redirect: "manual",
-    // Only GET and HEAD are ever cached.
-    cf: usesEdgeCache(exchange, instead) || !isRead(method) ? undefined : BYPASS_CACHE,
+    cf: usesEdgeCache(exchange, instead) || !isGetOrHead(method) ? undefined : BYPASS_CACHE,
     signal: aborter?.signal,
   };
   // A local runtime ignores `resolveOverride`, and would call whichever host the client named.
@@ -50,7 +49,7 @@ export function callShard(
   const url = (preservesHost ? atClientsHost(address, target, init) : target.base) + address.path + query;
   if (!body) return fetcher.fetch(url, init);
   // A GET may have a body only if it is copied from a request that has one.
-  if (method === "GET" || method === "HEAD")
+  if (isGetOrHead(method))
     return fetcher.fetch(new Request(url, exchange.request), { ...init, method: undefined });
   init.body = body;
   init.duplex = "half";
@@ -66,11 +65,11 @@ function headersOf(exchange: Exchange): Headers {
   return exchange.calls++ === 0 ? exchange.forwarded : new Headers(exchange.forwarded);
 }
 
-/** Leaves out what describes the client's body, or makes its request partial or conditional. */
+/** Leaves out what describes the client's body or method, or makes its request partial, conditional or a repeat. */
 function headersInstead({ forwarded }: Exchange, extra: Readonly<Record<string, string>>): Headers {
   const headers = new Headers(forwarded);
   for (const name of forwarded.keys())
-    if (/^(?:content-|if-|range$|transfer-encoding$)/.test(name)) headers.delete(name);
+    if (/^(?:content-|if-|range$|transfer-encoding$)|idempotency|-method(?:-override)?$/.test(name)) headers.delete(name);
   for (const [name, value] of Object.entries(extra)) headers.set(name, value);
   return headers;
 }

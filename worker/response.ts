@@ -1,6 +1,7 @@
 // The answer that a client receives. Addresses in it that lead to the shard are made to lead to the router.
-import { FRESH_PARAMETER, SHARD_HEADER, shardBase } from "../protocol/names.ts";
+import { FRESH_PARAMETER, HOLDERS_HEADER, SHARD_HEADER, shardBase, TOKEN_HEADER } from "../protocol/names.ts";
 import type { Address } from "../ring/address.ts";
+import { hopHeaders } from "../ring/hop.ts";
 import type { Answer } from "./attempt.ts";
 import type { Exchange } from "./exchange.ts";
 
@@ -8,9 +9,12 @@ import type { Exchange } from "./exchange.ts";
 const ADDRESSES = Object.entries({
   location: /^.+/g,
   "content-location": /^.+/g,
-  refresh: /(?<=^[\d.]+\s*[;,]\s*url\s*=\s*["']?)[^"'\s]+/gi,
-  link: /(?<=<)[^<>]*(?=>)/g,
+  refresh: /(?<=^[\d.]+[\s;,]+(?:url\s*=\s*)?["']?)(?:https?:)?\/[^"'\s]*/gi,
+  // Any other quoted parameter is matched whole, and so passed over.
+  link: /(?<=<)[^<>]*|(?<=anchor=")[^"]*|(?<!anchor)="(?:\\.|[^"])*"/gi,
 });
+/** A shard may echo what the router told it. Its other ports and protocols are not the router's. */
+const PRIVATE = [TOKEN_HEADER, HOLDERS_HEADER, "alt-svc"];
 /** Scheme, authority, path and the rest, of an address that does not depend on the request's path. */
 const REFERENCE = /^(?:(?:(https?):)?\/\/([^/?#]*)|(?=\/))([^?#]*)(.*)$/is;
 const FRESH_FIELD = new RegExp(`[?&]${FRESH_PARAMETER}=[\\w-]+(?=#|$)`);
@@ -18,17 +22,22 @@ const FRESH_FIELD = new RegExp(`[?&]${FRESH_PARAMETER}=[\\w-]+(?=#|$)`);
 export function publicResponse({ ring, address }: Exchange, { response, shard, target }: Answer): Response {
   const { headers } = response;
   const changes: [name: string, values: string[]][] = ring.rules.exposeShard ? [[SHARD_HEADER, [shard]]] : [];
+  for (const name of [...PRIVATE, ...hopHeaders(headers)]) if (headers.has(name)) changes.push([name, []]);
+  const rewrite = (name: string, values: string[], publicValue: (value: string) => string): void => {
+    const changed = values.map(publicValue);
+    // The runtime shows bytes that are not UTF-8 as U+FFFD, and writing that back would alter them.
+    if (changed.join() !== values.join() && !values.join().includes("\ufffd")) changes.push([name, changed]);
+  };
   if (target) {
     for (const [name, pattern] of ADDRESSES) {
       const value = headers.get(name);
-      const changed = value?.replace(pattern, (text) => publicAddress(text, target.url, address));
-      if (changed && changed !== value) changes.push([name, [changed]]);
+      if (value)
+        rewrite(name, [value], () =>
+          value.replace(pattern, (text) => publicAddress(text, target.url, address)),
+        );
     }
-    if (headers.has("set-cookie")) {
-      const cookies = headers.getSetCookie();
-      const changed = cookies.map((cookie) => publicCookie(cookie, target.url, address));
-      if (changed.some((cookie, i) => cookie !== cookies[i])) changes.push(["set-cookie", changed]);
-    }
+    if (headers.has("set-cookie"))
+      rewrite("set-cookie", headers.getSetCookie(), (cookie) => publicCookie(cookie, target.url, address));
   }
   return changes.length > 0 ? withHeaders(response, changes) : response;
 }
@@ -67,7 +76,7 @@ function publicAddress(text: string, shard: URL, client: Address): string {
 }
 
 function publicCookie(cookie: string, shard: URL, client: Address): string {
-  return cookie.replace(/(;\s*(domain|path)\s*=\s*)([^;\s]+)/gi, (whole, start, name, value) => {
+  return cookie.replace(/(;\s*(domain|path)\s*=\s*"?)([^;\s"]+)/gi, (whole, start, name, value) => {
     if (name.toLowerCase() === "path")
       return value.startsWith("/") ? start + (withoutBase(value, shard) ?? value) : whole;
     const covers = (host: string): boolean =>
@@ -78,6 +87,7 @@ function publicCookie(cookie: string, shard: URL, client: Address): string {
 
 function withoutBase(path: string, shard: URL): string | undefined {
   const base = shardBase(shard.pathname);
-  if (path === base) return "/";
-  return path.startsWith(`${base}/`) ? path.slice(base.length) : undefined;
+  const rest = path.slice(base.length);
+  // A servlet adds `;jsessionid=…` even to its root.
+  return path.startsWith(base) && /^(?:[/;]|$)/.test(rest) ? rest.replace(/^\/?/, "/") : undefined;
 }

@@ -10,6 +10,7 @@ import { Exchange } from "./exchange.ts";
 import { sendToOwner, sendWithFailover } from "./failover.ts";
 import { forwardedHeaders } from "./forwarded.ts";
 import { Isolate } from "./isolate.ts";
+import { isGetOrHead } from "./method.ts";
 import { place, placeAnywhere } from "./place.ts";
 import { type Context, localIpOf, type Platform, type RouterEnv, RUNTIME } from "./platform.ts";
 import { sendToHolders } from "./replicas/index.ts";
@@ -78,6 +79,15 @@ export function createRouter<Env extends RouterEnv = RouterEnv>(
   }
 
   function serve(exchange: Exchange, env: Env): Result | Promise<Result> {
+    const { upload } = exchange;
+    if (upload?.inflow && isGetOrHead(exchange.method)) {
+      // The runtime would send such a request without its chunked body, so only an empty one can go on.
+      return upload.whole(1, "want").then((body) => {
+        if (body?.length !== 0) return refusal("length_required");
+        exchange.upload = undefined;
+        return serve(exchange, env);
+      });
+    }
     if (isBroadcast(exchange)) return broadcast(exchange);
     if (exchange.ring.isKeyless(exchange.address)) return sendWithFailover(exchange, placeAnywhere(exchange));
     const key = options.key ? chooseKey(options.key, exchange, env) : exchange.ring.readKey(exchange);
@@ -141,8 +151,11 @@ function send(exchange: Exchange, key: Key | Response): Result | Promise<Result>
   if (key instanceof Response) return key;
   const first = place(exchange, key);
   if (typeof first !== "number") return first;
+  const { ring, upload, hash } = exchange;
+  upload?.chargeTo({ shard: ring.target(first).identity, hash });
+  if (upload?.problem) return refusal(upload.problem);
   if (exchange.key === "") return sendWithFailover(exchange, first);
-  const { mode, replicas } = exchange.ring.rules;
+  const { mode, replicas } = ring.rules;
   const replicated = replicas > 1 ? sendToHolders(exchange) : undefined;
   return replicated ?? (mode === "store" ? sendToOwner(exchange, first) : sendWithFailover(exchange, first));
 }

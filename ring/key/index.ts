@@ -4,7 +4,7 @@ import { KEY_BYTES_MAX } from "../limits.ts";
 import type { Rules } from "../spec.ts";
 import { type JsonBody, parseJson } from "./json.ts";
 import { type KeySource, PARTS, type Part, type PartKind } from "./parts.ts";
-import { type Key, UNREADABLE } from "./problems.ts";
+import { type Key, MALFORMED, UNREADABLE } from "./problems.ts";
 
 export { CLIENT_IP_HEADER } from "./ip.ts";
 export type { Key, KeyProblem } from "./problems.ts";
@@ -62,9 +62,15 @@ function compileParts(template: string, strict: boolean): Part[] {
     const [literal, name, argument = ""] = pieces.slice(i);
     if (literal) parts.push(() => literal);
     if (name === undefined) break;
-    const { compile, mayBeEmpty } = PARTS[name]!;
+    const { compile, mayBeEmpty, reads } = PARTS[name]!;
     const part = compile(argument, strict);
-    parts.push(mayBeEmpty ? part : (source, json) => part(source, json) || undefined);
+    // U+FFFD stands for bytes that are not UTF-8. The shard gets those as they were sent, except in the URL.
+    const checksBytes = strict && reads !== "url";
+    parts.push((source, json) => {
+      const value = part(source, json);
+      if (checksBytes && typeof value === "string" && value.includes("\ufffd")) return MALFORMED;
+      return mayBeEmpty ? value : value || undefined;
+    });
   }
   return parts;
 }
@@ -103,7 +109,10 @@ export function compileKey({ key, mode, keyBodyBytes }: KeyRules): KeyReader {
   const withBody = beforeBody.splice(firstWithBody);
   async function keyWithBody(request: KeyedRequest): Promise<Key> {
     const body = await request.bodyUpTo(keyBodyBytes);
-    const isEncoded = !/^(?:identity)?$/i.test(request.headers.get("content-encoding") ?? "");
+    const { headers } = request;
+    const isEncoded =
+      !/^(?:identity)?$/i.test(headers.get("content-encoding") ?? "") ||
+      /charset="?utf-?[137]/i.test(headers.get("content-type") ?? "");
     const isUnread = body ? isEncoded && body.length > 0 : request.hasBody;
     // The shard will read the body that the router could not, so in a store its key is not just absent.
     return mode === "store" && isUnread ? UNREADABLE : firstKey(withBody, request, body && parseJson(body));

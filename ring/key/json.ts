@@ -18,29 +18,21 @@ export function parseJson(bytes: Uint8Array): JsonBody {
   }
 }
 
-/** `pointer` is as in RFC 6901. */
-export function jsonReader(pointer: string, strict: boolean): (body: JsonBody | undefined) => Key {
-  const names = pointer
-    .split("/")
-    .slice(1)
-    .map((name) => name.replaceAll("~1", "/").replaceAll("~0", "~"));
-  return (body) => {
-    if (!body) return undefined;
-    // A laxer parser may read what starts like JSON: it may allow comments, NaN or UTF-16. A form or a file is not JSON.
-    if (body.value === undefined)
-      return strict && /^[\s\0\ufffd]*(?:[{[]|\/[/*])/.test(body.text) ? UNREADABLE : undefined;
-    if (strict && hasRivals(body.text, names)) return AMBIGUOUS;
-    let value: unknown = body.value;
-    for (const name of names) {
-      if (typeof value !== "object" || !Object.prototype.propertyIsEnumerable.call(value ?? {}, name)) return;
-      value = (value as Record<string, unknown>)[name];
-    }
-    // U+FFFD stands for bytes that are not UTF-8. Parsing rounds any other number, which would make it another key.
-    const isKey =
-      typeof value === "string" ? !(strict && value.includes("\ufffd")) : Number.isSafeInteger(value);
-    if (isKey) return String(value);
-    return strict && value !== null ? MALFORMED : undefined;
-  };
+/** `names` lead from the top of the body to the key. */
+export function jsonKey(body: JsonBody, names: readonly string[], strict: boolean): Key {
+  // A laxer parser may read what starts like JSON: it may allow comments, NaN or UTF-16. A form or a file is not JSON.
+  if (body.value === undefined)
+    return strict && /^[\s\0\ufffd]*(?:[{[]|\/[/*])/.test(body.text) ? UNREADABLE : undefined;
+  if (strict && hasRivals(body.text, names)) return AMBIGUOUS;
+  let value: unknown = body.value;
+  for (const name of names) {
+    if (typeof value !== "object" || !Object.prototype.propertyIsEnumerable.call(value ?? {}, name)) return;
+    value = (value as Record<string, unknown>)[name];
+  }
+  // Half a surrogate pair is hashed as U+FFFD, and parsing rounds any other number: each would be another key.
+  const isKey = typeof value === "string" ? !(strict && /\p{Cs}/u.test(value)) : Number.isSafeInteger(value);
+  if (isKey) return String(value);
+  return strict && value !== null ? MALFORMED : undefined;
 }
 
 /**

@@ -1,7 +1,8 @@
 import type { Address } from "../address.ts";
+import { hopHeaders } from "../hop.ts";
 import { isLoose, loosePath, plainPath } from "../path.ts";
 import { clientIpOf, type IpSource } from "./ip.ts";
-import { type JsonBody, jsonReader } from "./json.ts";
+import { type JsonBody, jsonKey } from "./json.ts";
 import { NGINX_PARTS } from "./nginx.ts";
 import { AMBIGUOUS, type Key, MALFORMED } from "./problems.ts";
 
@@ -25,6 +26,10 @@ const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 const NAME = /^.+$/s;
 /** A dot segment that the runtime has left alone, and that a lenient server would resolve. */
 const HIDDEN_DOTS = /(?:\/|%2F|%5C)\.\.?(?:$|[/;]|%2F|%5C)/;
+/** Cookies that end inside a quoted value, where some servers take `;` for no separator. */
+const OPEN_QUOTE = /(?:^|[;\s])[^;=\s]*="(?:[^"\\]|\\.)*$/;
+/** A cookie's value that some servers end sooner, at another cookie, or later, at a closing quote. */
+const RUNS_ON = /\s[^\s"=]*=|^"[^"]*$/;
 
 export const PARTS: Readonly<Record<string, PartKind>> = {
   host: { reads: "url", compile: () => (source) => source.address.host },
@@ -75,16 +80,20 @@ function mayShift(path: string, position: number): boolean {
 }
 
 function query(name: string, strict: boolean): Part {
-  // Some servers ignore a name's letter case, read `t[]` as `t`, or split at `;` too.
-  const isRival = (text: string): boolean => {
-    const other = formDecoded(text.split("=", 1)[0]!)?.toLowerCase();
-    return other === name.toLowerCase() || Boolean(other?.startsWith(`${name.toLowerCase()}[`));
-  };
-  return ({ address }) => {
+  const read = formReader(name, strict);
+  return ({ address }) => read(address.query.slice(1));
+}
+
+function formReader(name: string, strict: boolean): (form: string) => Key {
+  const start = looseName(name);
+  const isRival = (text: string): boolean =>
+    looseName(formDecoded(text.split("=", 1)[0]!) ?? "").startsWith(start);
+  return (form) => {
     let found: string | undefined;
-    for (const field of address.query.slice(1).split("&")) {
+    for (const field of form.split("&")) {
       const equals = field.indexOf("=");
       const isKey = formDecoded(equals < 0 ? field : field.slice(0, equals)) === name;
+      // Some servers split at `;` too.
       const others = strict ? field.split(";").slice(isKey ? 1 : 0) : [];
       if (others.some(isRival)) return AMBIGUOUS;
       if (!isKey) continue;
@@ -99,6 +108,14 @@ function query(name: string, strict: boolean): Part {
   };
 }
 
+/**
+ * A field's name as lenient servers read it: in any letter case, `[t]` as `t`, up to a NUL, without spaces in front,
+ * and with `_` for a dot or a space. It ends in `[`, since they also take `t[]` for `t`.
+ */
+function looseName(name: string): string {
+  return `${name.replace(/^ *(?:\[([^\]]*)\])?|\0.*/gs, "$1").replace(/[ .]/g, "_")}[`.toLowerCase();
+}
+
 function header(name: string, strict: boolean): Part {
   if (!strict) return ({ headers }) => headers.get(name) ?? undefined;
   const lowered = name.toLowerCase();
@@ -110,8 +127,7 @@ function header(name: string, strict: boolean): Part {
     const value = headers.get(name) ?? undefined;
     if (twins.some((twin) => (headers.get(twin) ?? value) !== value)) return AMBIGUOUS;
     // A header that `Connection` names does not reach the shard.
-    const dropped = headers.get("connection")?.match(/[\w-]+/g) ?? [];
-    return value && dropped.some((other) => other.toLowerCase() === lowered) ? AMBIGUOUS : value;
+    return value && hopHeaders(headers).includes(lowered) ? AMBIGUOUS : value;
   };
 }
 
@@ -123,13 +139,13 @@ function cookie(name: string, strict: boolean): Part {
     for (let at = cookies.indexOf(name); at >= 0; ) {
       const semicolon = cookies.indexOf(";", at);
       const pair = cookies.slice(cookies.lastIndexOf(";", at) + 1, semicolon < 0 ? undefined : semicolon);
-      // The runtime joins two `Cookie` lines with a comma, which some servers take for a separator and some do not.
-      const joined = strict ? pair.split(",").slice(1) : [];
-      if (joined.some((other) => cookieValue(other, name) !== undefined)) return AMBIGUOUS;
-      const value = cookieValue(pair, name);
-      if (value !== undefined) {
+      if (strict && hidesCookie(pair, name)) return AMBIGUOUS;
+      const equals = pair.indexOf("=");
+      if (equals > 0 && pair.slice(0, equals).trim() === name) {
+        const value = pair.slice(equals + 1).trim();
         if (!strict) return value;
-        if ((found !== undefined && found !== value) || /, [^\s"=]*=/.test(value)) return AMBIGUOUS;
+        const isUnclear = found === undefined ? OPEN_QUOTE.test(cookies.slice(0, at)) : found !== value;
+        if (isUnclear || RUNS_ON.test(value)) return AMBIGUOUS;
         found = value;
       }
       at = semicolon < 0 ? -1 : cookies.indexOf(name, semicolon);
@@ -138,14 +154,28 @@ function cookie(name: string, strict: boolean): Part {
   };
 }
 
-function cookieValue(pair: string, name: string): string | undefined {
-  const equals = pair.indexOf("=");
-  return equals > 0 && pair.slice(0, equals).trim() === name ? pair.slice(equals + 1).trim() : undefined;
+/** The runtime joins two `Cookie` lines with a comma. Some servers take that for a separator, and some a space. */
+function hidesCookie(pair: string, name: string): boolean {
+  const beforeEquals = pair.trim().split("=").slice(0, -1);
+  return beforeEquals.some((text) => text.trimEnd().split(/[,\s]/).slice(1).pop() === name);
 }
 
+/** `pointer` is as in RFC 6901. */
 function json(pointer: string, strict: boolean): Part {
-  const read = jsonReader(pointer, strict);
-  return (_, body) => read(body);
+  const names = pointer
+    .split("/")
+    .slice(1)
+    .map((name) => name.replaceAll("~1", "/").replaceAll("~0", "~"));
+  const readForm = formReader(names[0]!, true);
+  return ({ headers }, body) => {
+    if (!body) return undefined;
+    // A shard that goes by the type finds its key in a form. The type alone proves nothing: `curl -d` sends JSON so.
+    const type = strict ? (headers.get("content-type") ?? "") : "";
+    const isInForm = /multipart/i.test(type)
+      ? body.text.includes(`; name="${names[0]}"`)
+      : /urlencoded/i.test(type) && readForm(body.text) !== undefined;
+    return isInForm ? AMBIGUOUS : jsonKey(body, names, strict);
+  };
 }
 
 function formDecoded(text: string): string | undefined {

@@ -75,6 +75,8 @@ describe("what a shard might read otherwise has no key in a store", () => {
     ],
     ["{path}", ["/a/..%2Fb", "/a/%2E%2e;/b"]],
     ["{query:t}", ["/?t=a&T=b", "/?t=a&t[]=b", "/?t%5B0%5D=b", "/?x=1;t=b", "/?t=a;t=b"]],
+    ["{query:t}", ["/?t=a&[t]=b", "/?[t][x]=b", "/?t=a&+t=b", "/?t=a&t%00x=b"]],
+    ["{query:t_id}", ["/?t_id=a&t.id=b"]],
   ])("%s", async (template, paths) => {
     for (const path of paths) expect([path, await fateOf(template, path)]).toEqual([path, "ambiguous_key"]);
   });
@@ -85,6 +87,7 @@ describe("what a shard might read otherwise has no key in a store", () => {
     ["{segment:2}", "/t;v=1/a%2Fb;c", "a/b;c"],
     ["{segment:2}", "/t//", "next"],
     ["{path}", "/a//b%2F..c", "/a//b%2F..c"],
+    ["{query:f[t]}", "/?f[t]=a&f[u]=b&t=c", "a"],
     ["{query:t}", "/?tt=1&t=a;b&x=t&t=a;b", "a;b"],
   ])("but %s of %s is %s", async (template, path, key) => expect(await fateOf(template, path)).toBe(key));
 
@@ -95,6 +98,11 @@ describe("what a shard might read otherwise has no key in a store", () => {
     ["{header:x-t}", { "x-t": "a, b", connection: "keep-alive" }, "a, b"],
     ["{cookie:t}", { cookie: "x=1,t=b; t=a" }, "ambiguous_key"],
     ["{cookie:t}", { cookie: 'list=1,t,2; t={"a":1, "b":2}' }, '{"a":1, "b":2}'],
+    ["{cookie:t}", { cookie: "t=a; x=1 t =b" }, "ambiguous_key"],
+    ["{cookie:t}", { cookie: "t=a x=1" }, "ambiguous_key"],
+    ["{cookie:t}", { cookie: 'x="1; t=b"; y=2' }, "ambiguous_key"],
+    ["{cookie:t}", { cookie: 't="a; b"' }, "ambiguous_key"],
+    ["{cookie:t}", { cookie: 'x="YQ=="; y={"a":"\\""}; z=not t; t="a b"' }, '"a b"'],
     ["{ip}", { "cf-connecting-ip": "2001:DB8:0::1" }, "2001:db8::1"],
   ])("%s of %j gives %s", async (template, headers, fate) =>
     expect(await fateOf(template, "/", { headers })).toBe(fate),
@@ -110,12 +118,27 @@ describe("what a shard might read otherwise has no key in a store", () => {
     ["/t", Buffer.from('\ufeff{"t":"a"}', "utf16le"), "unreadable_key"],
     ["/t", Buffer.from('{"t":"é"}', "latin1"), "malformed_key"],
     ["/t", '{"t":12345678901234567890}', "malformed_key"],
+    ["/t", '{"t":"\\ud800"}', "malformed_key"],
     ["/t", '{"t":["a"]}', "malformed_key"],
     ["/t", '{"x":1,"x":"t","y":{"t":1,"t":2},"z":"\\",\\"t\\":","t":"t"}', "t"],
     ["/1/t", '[{"t":1,"t":2},{"t":"a"},{"t":1,"t":2}]', "a"],
     ["/t", '{"t":null}', "next"],
   ])("{json:%s} of %s gives %s", async (pointer, body, fate) =>
     expect(await fateOf(`{json:${pointer}}`, "/", { method: "POST", body })).toBe(fate),
+  );
+
+  test.each([
+    ["application/x-www-form-urlencoded", '{"t":"a","x":"&t=b&"}', "ambiguous_key"],
+    ["application/x-www-form-urlencoded", "x=1&t=b", "ambiguous_key"],
+    ["application/x-www-form-urlencoded", '{"t":"a"}', "a"],
+    ["application/x-www-form-urlencoded", "x=1", "next"],
+    ["multipart/form-data; boundary=b", '--b\r\nContent-Disposition: form-data; name="t"', "ambiguous_key"],
+    ["application/json; charset=utf-7", '{"t":"+AGI-"}', "unreadable_key"],
+    ["application/json; charset=utf-8", '{"t":"a","x":"&t=b"}', "a"],
+  ])("{json:/t} as %s of %j gives %s", async (type, body, fate) =>
+    expect(await fateOf("{json:/t}", "/", { method: "POST", body, headers: { "content-type": type } })).toBe(
+      fate,
+    ),
   );
 
   test("and any other JSON keeps its key", () =>

@@ -78,6 +78,17 @@ describe("a poisoned URL", () => {
     expect(answers.filter(({ status }) => status < 500)).toEqual([]);
     for (const user of KEYS.slice(0, 30)) expect((await as(user, "/")).text).toBe(ring.owner(user).id);
   });
+
+  test("that is sent under many keys passes over its shard for that path alone", async () => {
+    const { call, ring, shards } = await router.serve("ab", { key: ["{header:x-user}"] });
+    shards.a.handler = (request, response) =>
+      request.url === "/bad" ? request.socket.destroy() : response.end("a");
+    const users = KEYS.filter((key) => ring.owner(key).id === "a");
+    const as = (i: number, path: string) => call(path, { method: "POST", headers: { "x-user": users[i] } });
+    for (let i = 0; i < 5; i++) expect((await as(i, "/bad")).status).toBe(502);
+    expect((await as(5, "/bad")).text).toBe("b");
+    expect((await as(6, "/")).text).toBe("a");
+  });
 });
 
 describe("a connection that the shard closes as a request is sent on it", () => {

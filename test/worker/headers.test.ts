@@ -44,6 +44,14 @@ describe("a store", () => {
     expect(shards.a.seen[1].headers.cookie).toBe("t=a");
   });
 
+  test("refuses a key whose bytes are not UTF-8", async () => {
+    const { call, callCount } = await router.serve("a", { mode, key: ["{cookie:t}", "{header:x-t}"] });
+    for (const headers of [{ "x-t": "m\xfcller" }, { cookie: "t=m\xfcller" }])
+      expect((await call("/", { headers })).code).toBe("malformed_key");
+    expect(callCount()).toBe(0);
+    expect((await call("/", { headers: { "x-t": "m\xc3\xbcller", cookie: "x=\xfc" } })).status).toBe(200);
+  });
+
   test("lets any healthy shard answer a preflight that has no key, and the owner one that has", async () => {
     const { call, shards, keyOn } = await router.serve("ab", { mode, key: ["{header:x-t}", "{query:t}"] });
     const headers = { origin: "https://app.test", "access-control-request-method": "PUT" };
@@ -117,11 +125,19 @@ describe("the shard's address", () => {
       ["//SHARD/base/x", "http://PUBLIC/x"],
       ["/base/x", "/x"],
       ["/base?x", "/?x"],
+      ["/base;jsessionid=1", "/;jsessionid=1"],
       ["/base//other.test/", "http://PUBLIC//other.test/"],
       ["https://PUBLIC/base/x", "https://PUBLIC/x"],
     ])
       for (const name of ["location", "content-location"]) await check(name, [sent], [expected]);
     await check("refresh", ["5; URL='http://SHARD/base/x'"], ["5; URL='http://PUBLIC/x'"]);
+    await check("refresh", ["0; /base/x"], ["0; /x"]);
+    await check(
+      "link",
+      ['</base/1>; anchor="http://SHARD/base/z"; title="a, </base/x>", </base/2>'],
+      ['</1>; anchor="http://PUBLIC/z"; title="a, </base/x>", </2>'],
+    );
+    await check("set-cookie", ['a=1; Path="/base"'], ['a=1; Path="/"']);
     await check(
       "link",
       ['<http://SHARD/base/2>; rel="next", </base/9>'],
@@ -146,6 +162,17 @@ describe("the shard's address", () => {
     await check("set-cookie", ["a=1; Path=/; Domain=other.test", "b=2; Path=/basement"]);
     await (await rewriter(""))("location", ["https://PUBLIC/k"]);
   });
+
+  test("stays where rewriting would alter bytes that are not UTF-8, and is not given away in other headers", async () => {
+    const shard = await startShard("a");
+    const { call } = await router.serve("", { shards: [{ id: "a", url: `${shard.url}/base` }] });
+    const kept = { "set-cookie": ["s=caf\xe9; Path=/base"], location: "/base/caf\xe9" };
+    const dropped = { "ringway-token": "t", "ringway-holders": "h", "alt-svc": 'h2=":1"', "x-hop": "1" };
+    shard.answer(200, { ...kept, ...dropped, connection: "x-hop" }, Buffer.from("a"));
+    const { headers } = await call("/k");
+    expect(headers).toMatchObject(kept);
+    expect(Object.keys(dropped).filter((name) => name in headers)).toEqual([]);
+  });
 });
 
 describe("the client's address", () => {
@@ -153,7 +180,10 @@ describe("the client's address", () => {
     const { call, shards } = await router.serve("a");
     const names =
       `Forwarded X-Real-IP X-Forwarded-Port X-Forwarded-Prefix X-Forwarded-Ssl X_Forwarded_For X_Real_IP
-      True-Client-IP X-Client-IP CF_Connecting_IP X-Original-URL X-Original-Forwarded-For Proxy`.split(/\s+/);
+      True-Client-IP X-Client-IP CF_Connecting_IP X-Original-URL X-Original-Forwarded-For Proxy
+      Proxy-Client-IP WL-Proxy-Client-IP X-Originating-IP X-Remote-IP X-Remote-Addr X-ProxyUser-IP Fly-Client-IP
+      X-AppEngine-User-IP X-Azure-ClientIP CloudFront-Viewer-Address CF-Pseudo-IPv4 CF-Connecting-IPv6
+      X-Envoy-Original-Path X-Script-Name X.Forwarded.For`.split(/\s+/);
     await call("/k", { headers: Object.fromEntries(names.map((name) => [name, "forged"])) });
     expect(shards.a.seen[0].rawHeaders).not.toContain("forged");
     await call("/k", { headers: { "cf-connecting-ip": "192.0.2.1", "x-real-ip": "192.0.2.1" } });

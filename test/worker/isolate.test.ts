@@ -318,13 +318,29 @@ test("a hung holder gets background writes only up to a cap on their memory", as
   } as const;
   const isolate = startIsolate(await snapshotOf({ r: ringOf("abc", rules) }));
   const hung: { signal: AbortSignal; answer: (response: Response) => void }[] = [];
-  isolate.shard.mockImplementation(async (id, { signal }) =>
-    id === "c" ? new Promise((answer) => hung.push({ signal, answer })) : new Response("done"),
+  isolate.shard.mockImplementation(async (id, { signal, method }) =>
+    id === "c" && method === "PUT"
+      ? new Promise((answer) => hung.push({ signal, answer }))
+      : new Response("done"),
   );
   const put = { method: "PUT", body: new Uint8Array(2 ** 20), headers: { "content-length": `${2 ** 20}` } };
   for (let i = 0; i < 60; i++) expect(await isolate.call("/k", put)).toBe("done");
   expect(hung.filter(({ signal }) => !signal.aborted).length).toBe(8);
   for (const { answer } of hung) answer(new Response());
+});
+
+test("the log names the holders whose answers made no quorum", async () => {
+  const rules = {
+    mode: "store",
+    key: ["{path}"],
+    replicas: 3,
+    writes: "majority",
+    reads: "majority",
+  } as const;
+  const isolate = startIsolate(await snapshotOf({ r: ringOf("abc", rules) }));
+  isolate.failing("abc", 500);
+  expect(await isolate.call("/k")).toBe("no_read_quorum");
+  expect(isolate.warn.mock.calls[0][1].failures.map(({ status }) => status)).toEqual([500, 500, 500]);
 });
 
 describe("the limit on calls", () => {

@@ -86,6 +86,15 @@ test("a body that keeps flowing after the answer has begun arrives whole", async
   expect((await buffer(response)).equals(body)).toBe(true);
 });
 
+test("a GET's chunked body, which the runtime would drop, is refused unless it is empty", async () => {
+  const { call, callCount } = await router.serve("a");
+  for (const method of ["GET", "HEAD"])
+    for (const body of ["x", '{"query":1}'])
+      expect((await call("/k", { method, headers: chunked, body })).status).toBe(411);
+  expect(callCount()).toBe(0);
+  expect((await call("/k", { headers: chunked })).text).toBe("a");
+});
+
 describe("blame", () => {
   test.each([{}, chunked])("large POSTs eject a dead shard (%o)", async (headers) => {
     const { call, shards, ring } = await router.serve("ab");
@@ -189,23 +198,53 @@ describe("buffer room", () => {
     expect(bodies.filter((body) => !shards.a.bodies.some((got) => got.equals(body))).length).toBe(0);
   });
 
-  test("comes back when clients reset, and until then a store refuses what it cannot read", async () => {
-    const { begin, call, shards } = await router.serve("a", {
-      ...byBody,
-      key: ["{json:/t}", "{header:x-user}"],
-    });
-    shards.a.handler = (request) => request.resume();
-    const clients = [];
-    for (let i = 1; i <= 48; i++) {
-      clients.push(begin("PUT /", `content-length: ${MIB}`));
-      clients.at(-1).write(padded);
-      await eventually(() => expect(shards.a.seen.length).toBe(i));
-    }
-    shards.a.answer();
-    const put = () => call("/", { method: "PUT", body: padded, headers: { "x-user": "other" } });
-    expect((await put()).code).toBe("router_busy");
-    for (const client of clients) client.resetAndDestroy();
-    await eventually(() => expect(shards.a.seen.filter(({ socket }) => !socket.destroyed).length).toBe(0));
-    expect((await put()).text).toBe("a");
-  });
+  test.each([
+    ["keys in bodies", { ...byBody, key: ["{json:/t}", "{header:x-user}"] }],
+    ["several holders", { ...majority, key: ["{header:x-t}"] }],
+  ])(
+    "for %s is shared among keys and shards that hang, and comes back when clients reset",
+    async (_, rules) => {
+      const { begin, call, list, ring } = await router.serve("abc", rules);
+      const waiting = new Set();
+      for (const shard of list)
+        shard.handler = (request, response) => {
+          request.resume();
+          if (request.headers["x-hang"]) waiting.add(request.headers["x-hang"]);
+          else request.on("end", () => response.end());
+        };
+      const bodyOf = (t: string) => JSON.stringify({ t }).padEnd(MIB);
+      const put = async (t: string) => {
+        const { code, status } = await call("/", {
+          method: "PUT",
+          body: bodyOf(t),
+          headers: { "x-t": t, "x-user": "u" },
+        });
+        return code ?? status;
+      };
+      const clients = [];
+      const hang = async (t: string, count: number) => {
+        for (let i = 0; i < count; i++) {
+          clients.push(begin("PUT /", `content-length: ${MIB}`, `x-t: ${t}`, `x-hang: ${clients.length}`));
+          clients.at(-1).write(bodyOf(t));
+          await eventually(() => expect(waiting.size).toBe(clients.length));
+        }
+      };
+      const [[a1, a2, a3], [b1, b2]] = ["a", "b"].map((id) =>
+        KEYS.filter((key) => ring.owner(key).id === id),
+      );
+      await hang(a1, 24);
+      expect([await put(a1), await put(a2)]).toEqual(["router_busy", 200]);
+      await hang(a2, 12);
+      expect([await put(a3), await put(b1)]).toEqual(["router_busy", 200]);
+      await hang(b1, 12);
+      expect(await put(b2)).toBe("router_busy");
+      for (const client of clients) client.resetAndDestroy();
+      const open = () =>
+        list
+          .flatMap(({ seen }) => seen)
+          .filter(({ headers, socket }) => headers["x-hang"] && !socket.destroyed);
+      await eventually(() => expect(open().length).toBe(0));
+      expect(await put(a1)).toBe(200);
+    },
+  );
 });

@@ -15,13 +15,24 @@ const POOL_BYTES = {
   /** What evicted owners have yet to let go of. */
   evicted: 8 * MIB,
 };
+/** Of `need`, so that a key or a shard that hangs leaves room for the others. */
+const KEY_BYTES_MAX = 24 * MIB;
+const SHARD_BYTES_MAX = 36 * MIB;
+
 type Pool = keyof typeof POOL_BYTES;
 export type Urgency = Extract<Pool, "need" | "want">;
 
 /** Where the runtime does not signal a cancelled request, that request runs no clean-up. So a claim also lapses. */
 const CLAIM_MS = 120_000;
 
+/** Where a body is going. */
+export interface Account {
+  readonly shard: string;
+  readonly hash: number;
+}
+
 interface Claim {
+  account?: Account;
   bytes: number;
   pool: Pool;
   lapsesAt: number;
@@ -62,10 +73,20 @@ export class BufferSpace {
     return true;
   }
 
-  /** The owner has all that it waited for, and no longer gives way. */
-  secure(owner: symbol): void {
+  /** The owner no longer gives way. False if its key or shard then holds more than a share of the needed room. */
+  secure(owner: symbol, account?: Account): boolean {
     const claim = this.#claims.get(owner);
     if (claim) claim.onEvicted = undefined;
+    if (claim?.pool !== "need" || !account) return true;
+    claim.account = account;
+    let keyBytes = 0;
+    let shardBytes = 0;
+    for (const { account: other, bytes } of this.#claims.values()) {
+      if (other?.shard !== account.shard) continue;
+      shardBytes += bytes;
+      if (other.hash === account.hash) keyBytes += bytes;
+    }
+    return keyBytes <= KEY_BYTES_MAX && shardBytes <= SHARD_BYTES_MAX;
   }
 
   release(owner: symbol): void {

@@ -1,10 +1,11 @@
 import type { ErrorCode } from "../errors.ts";
+import { isGetOrHead } from "../method.ts";
 import { type Platform, waitAtMost } from "../platform.ts";
 import type { Timers } from "../timers.ts";
 import type { ChunkSource } from "./fan-out.ts";
 import { FREE_BYTES, Inflow } from "./inflow.ts";
 import { openPipe, type Payload, type Pipe } from "./pipe.ts";
-import type { BufferSpace, Urgency } from "./space.ts";
+import type { Account, BufferSpace, Urgency } from "./space.ts";
 
 const EMPTY = new Uint8Array(0);
 /** A client that loses its room after this much silence is told that it was too slow, not that the router is busy. */
@@ -24,7 +25,7 @@ interface Surroundings {
 export class Upload {
   /** From `Content-Length`. */
   readonly declaredBytes: number | undefined;
-  /** Absent for the body of a GET or HEAD, which can be passed on only inside its own request, untouched. */
+  /** Absent for the declared body of a GET or HEAD, which can be passed on only inside its own request, untouched. */
   readonly inflow: Inflow | undefined;
   readonly #request: Request;
   readonly #space: BufferSpace;
@@ -38,7 +39,9 @@ export class Upload {
   #heldBytes = 0;
   #claimedBytes = 0;
   #isWatchingSignal = false;
+  #account: Account | undefined;
   #lacksRoom = false;
+  #isOverShare = false;
   #hasStalled = false;
   #isReleased = false;
   /** Some bytes have gone by without being kept. */
@@ -62,7 +65,7 @@ export class Upload {
   ) {
     this.declaredBytes = length === null ? undefined : Number(length);
     const { method } = request;
-    if (method !== "GET" && method !== "HEAD")
+    if (length === null || !isGetOrHead(method))
       this.inflow = new Inflow(request, this.declaredBytes, buffers, platform);
     this.#request = request;
     this.#space = buffers;
@@ -79,7 +82,14 @@ export class Upload {
 
   /** Why the body could not be buffered, where the reason is not its size. */
   get problem(): Upload["clientFault"] | "router_busy" {
-    return this.clientFault ?? (this.#lacksRoom && this.inflow?.state === "open" ? "router_busy" : undefined);
+    const isBusy = this.#isOverShare || (this.#lacksRoom && this.inflow?.state === "open");
+    return this.clientFault ?? (isBusy ? "router_busy" : undefined);
+  }
+
+  /** Charges the body's room to where it is going. Too much for one key or shard is a `problem`. */
+  chargeTo(account: Account): void {
+    this.#account = account;
+    if (this.inflow?.state === "ended") this.#secure();
   }
 
   /** For a call that has waited too long for the next bytes. */
@@ -103,7 +113,7 @@ export class Upload {
     if (urgency === "need" && this.#lacksRoom && inflow.isWaiting)
       this.#hasStalled ||= this.#platform.now() - inflow.movedAt >= IDLE_MS;
     const isWhole = inflow.state === "ended" && !this.#isSpent && this.#heldBytes <= bytesMax;
-    return isWhole ? this.#held() : undefined;
+    return isWhole && !this.#isOverShare ? this.#held() : undefined;
   }
 
   /** The body for one call to a shard. Up to `keepBytes` of it are kept for another. */
@@ -196,7 +206,15 @@ export class Upload {
 
   #hold(bytes: number): boolean {
     this.#free();
-    return bytes <= FREE_BYTES || this.#claim(bytes, "need");
+    if (bytes <= FREE_BYTES) return true;
+    if (this.#claim(bytes, "need") && this.#space.secure(this.#owner, this.#account)) return true;
+    this.#free();
+    return false;
+  }
+
+  #secure(): void {
+    this.#isOverShare = !this.#space.secure(this.#owner, this.#account);
+    if (this.#isOverShare) this.#free();
   }
 
   /** Raises the claim to `bytes`. */
@@ -219,7 +237,7 @@ export class Upload {
     this.#filling ??= inflow.read().then((chunk) => {
       this.#filling = undefined;
       if (chunk) this.#keep(chunk);
-      else this.#space.secure(this.#owner);
+      else this.#secure();
       this.#wake();
     });
     return new Promise((resolve) => this.#waiters.add(resolve));

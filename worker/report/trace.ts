@@ -3,6 +3,7 @@ import type { Call, Incident } from "./log.ts";
 
 /** A log line stays short, even for a broadcast. */
 const FAILURES_MAX = 8;
+const NOT_FOUND = 404;
 
 /** What `onAttempt` is told of a call to a shard, once it has been answered or has failed. */
 export interface AttemptReport extends Call {
@@ -19,12 +20,15 @@ export interface AttemptReport extends Call {
 export class Trace {
   /** Absent until a route has matched. */
   ring: { readonly name: string; readonly version: number } | undefined;
+  /** Some call got no answer. */
+  hasFailures = false;
   readonly #request: Request;
   readonly #onAttempt: ((report: AttemptReport) => void) | undefined;
   #requestId: string | undefined;
   #attempts = 0;
   #shard: string | undefined;
-  #failures: Call[] | undefined;
+  /** Also the answers that a quorum cannot count, which may be why the request fails. */
+  readonly #failures: Call[] = [];
 
   constructor(request: Request, onAttempt?: (report: AttemptReport) => void) {
     this.#request = request;
@@ -36,19 +40,17 @@ export class Trace {
     return this.#requestId;
   }
 
-  get hasFailures(): boolean {
-    return this.#failures !== undefined;
-  }
-
   add(shard: string, result: Response | Failure, latencyMs: number, error?: unknown): void {
     this.#attempts++;
     this.#shard = shard;
     const hasFailed = "code" in result;
-    if (!hasFailed && !this.#onAttempt) return;
+    const isNoted = hasFailed || result.status > NOT_FOUND;
+    this.hasFailures ||= hasFailed;
+    if (!isNoted && !this.#onAttempt) return;
     const call: Call = hasFailed
       ? { shard, latencyMs, code: result.code, cause: causeOf(result) }
       : { shard, latencyMs, status: result.status };
-    if (hasFailed) this.#failures = [...(this.#failures ?? []), call].slice(0, FAILURES_MAX);
+    if (isNoted && this.#failures.length < FAILURES_MAX) this.#failures.push(call);
     const { name, version } = this.ring!;
     this.#onAttempt?.({
       requestId: this.requestId,
@@ -62,7 +64,7 @@ export class Trace {
 
   /** `status` is what the client gets, and `failure` is why, unless a shard answered. */
   incident(status: number, failure?: Failure): Incident {
-    const failures = this.#failures ?? [];
+    const failures = this.#failures;
     return {
       requestId: this.requestId,
       ring: this.ring?.name,
@@ -70,7 +72,7 @@ export class Trace {
       shard: this.#shard,
       status,
       code: failure?.code,
-      cause: failure ? causeOf(failure) : failures[0]?.cause,
+      cause: failure ? causeOf(failure) : failures.find(({ cause }) => cause)?.cause,
       attempts: this.#attempts,
       failures,
     };

@@ -25,11 +25,18 @@ export function loosePath(path: string): string | undefined {
   const segments = plainPath(path)
     .split(/\/|%2F|%5C/)
     .map((segment) => segment.split(";", 1)[0]!);
+  const { path: loose, climbsOut } = resolved(segments);
+  return climbsOut ? undefined : loose;
+}
+
+/** Merges slashes and resolves dot segments. A `..` at the root stays there. */
+export function resolved(segments: readonly string[]): { path: string; climbsOut: boolean } {
   const kept: string[] = [];
+  let climbsOut = false;
   for (const segment of segments) {
-    if (segment === ".." && kept.pop() === undefined) return undefined;
+    if (segment === ".." && kept.pop() === undefined) climbsOut = true;
     if (!/^\.{0,2}$/.test(segment)) kept.push(segment);
   }
   if (/^\.{0,2}$/.test(segments.at(-1)!)) kept.push("");
-  return `/${kept.join("/")}`;
+  return { path: `/${kept.join("/")}`, climbsOut };
 }

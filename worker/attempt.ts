@@ -9,7 +9,7 @@ import {
 } from "../protocol/gateway.ts";
 import { shardToken } from "../ring/digest.ts";
 import { ignore, type Payload } from "./body/pipe.ts";
-import { type Failure, refusal } from "./errors.ts";
+import { type Failure, mishap, refusal } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
 import { isGetOrHead } from "./method.ts";
 import { callShard, usesEdgeCache } from "./outbound.ts";
@@ -30,8 +30,6 @@ export interface Answer {
 
 export type Outcome = Answer | Failure;
 
-const TIMED_OUT: Failure = { code: "shard_timeout", neverArrived: false };
-const CANCELLED: Failure = { code: "cancelled", neverArrived: false };
 /** A shard that breaks off after the client has kept it waiting this long may only have lost patience. */
 const SLOW_CLIENT_MS = 100;
 
@@ -113,8 +111,8 @@ class Attempt {
 
   #failureOf(error: unknown): Failure {
     const { upload, request } = this.#exchange;
-    if (this.#isStreaming && upload?.clientFault) return { code: upload.clientFault, neverArrived: false };
-    if (request.signal.aborted || this.#payload.aborter?.signal.aborted) return CANCELLED;
+    if (this.#isStreaming && upload?.clientFault) return mishap(upload.clientFault);
+    if (request.signal.aborted || this.#payload.aborter?.signal.aborted) return mishap("cancelled");
     return isCallLimit(error) ? refusal("call_limit") : shardFailure(failureOfThrown(error));
   }
 
@@ -131,7 +129,7 @@ class Attempt {
       return;
     }
     if (inflow?.isWaiting) upload?.markStalled();
-    this.#finish(inflow?.isWaiting ? { code: "client_timeout", neverArrived: false } : TIMED_OUT);
+    this.#finish(mishap(inflow?.isWaiting ? "client_timeout" : "shard_timeout"));
     this.#payload.aborter?.abort();
   };
 

@@ -3,7 +3,7 @@ import { RESUME_HEADER } from "../protocol/names.ts";
 import { sameDigest, sha256Hex } from "../ring/digest.ts";
 import { attempt, discard } from "./attempt.ts";
 import type { Payload } from "./body/pipe.ts";
-import { type Failure, refusal } from "./errors.ts";
+import { type Failure, mishap, refusal } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
 
 /** Workers queue any further connection, and its timeout would run while it waited. */
@@ -36,7 +36,7 @@ export async function broadcast(exchange: Exchange): Promise<Response | Failure>
   const missed = results.filter(({ status = 0 }) => status < 200 || status > 299).map(({ shard }) => shard);
   if (missed.length === 0) return Response.json({ missed, results });
   const resume = results.find(({ error }) => error === "call_limit")?.shard;
-  return { code: "broadcast_incomplete", neverArrived: false, members: { missed, results, resume } };
+  return { ...mishap("broadcast_incomplete"), members: { missed, results, resume } };
 }
 
 /** No Worker can ask what its limit on calls is, so this goes on until the runtime refuses one, and no further. */

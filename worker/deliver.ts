@@ -2,6 +2,7 @@
 import { MOVED_HEADER } from "../protocol/names.ts";
 import { attempt, discard, type Outcome } from "./attempt.ts";
 import type { Payload } from "./body/pipe.ts";
+import { mishap, refusal } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
 import { withHeaders } from "./response.ts";
 
@@ -15,7 +16,7 @@ export async function deliver(exchange: Exchange, index: number, payload: Payloa
   const upload = instead ? undefined : exchange.upload;
   for (let moves = 0; ; moves++) {
     if (upload && !payload.body) payload = { ...payload, ...(await upload.open(ring.rules.retry.bodyBytes)) };
-    if (upload?.clientFault) return { code: upload.clientFault, neverArrived: false };
+    if (upload?.clientFault) return mishap(upload.clientFault);
     const outcome = await attempt(exchange, ring.target(index), payload);
     const { response } = outcome;
     // Only a store's shards forward, so a cache is spared the look at every response's headers.
@@ -43,7 +44,7 @@ export async function deliver(exchange: Exchange, index: number, payload: Payloa
       moves === MOVES_MAX ||
       (upload && !(await exchange.canResend()))
     ) {
-      return { code: "key_moved", neverArrived: true };
+      return refusal("key_moved");
     }
     index = next;
     payload = { instead };

@@ -1,3 +1,4 @@
+import { forgetUpTo, setLast } from "./by-age.ts";
 import type { Platform } from "./platform.ts";
 import type { Target } from "./ring.ts";
 
@@ -107,16 +108,7 @@ export class Ejections {
 
   #troublesOf({ identity }: Target): Troubles | undefined {
     if (this.#shards.size === 0) return undefined;
-    const now = this.#platform.now();
-    for (const [other, { failedAt }] of this.#shards) {
-      if (now - failedAt < FORGET_MS) break;
-      this.#shards.delete(other);
-    }
+    forgetUpTo(this.#shards, this.#platform.now() - FORGET_MS);
     return this.#shards.get(identity);
   }
-}
-
-function setLast<Key, Value>(map: Map<Key, Value>, key: Key, value: Value): void {
-  map.delete(key);
-  map.set(key, value);
 }

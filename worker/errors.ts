@@ -62,6 +62,11 @@ export function refusal(code: ErrorCode): Failure {
   return { code, neverArrived: true };
 }
 
+/** A failure after which a shard may have the request. */
+export function mishap(code: ErrorCode): Failure {
+  return { code, neverArrived: false };
+}
+
 export function causeOf({ code, cause }: Failure): string {
   return cause ?? ERRORS[code][1];
 }
@@ -69,9 +74,8 @@ export function causeOf({ code, cause }: Failure): string {
 export function errorResponse(failure: Failure, requestId: string): Response {
   const { code, members } = failure;
   const [status, , detail] = ERRORS[code];
-  const body = new TextEncoder().encode(
-    `${JSON.stringify({ status, code, detail, requestId, ...members })}\n`,
-  );
+  // It is all ASCII, so its length is that of its bytes.
+  const body = `${JSON.stringify({ status, code, detail, requestId, ...members })}\n`;
   const headers = new Headers({
     "content-type": "application/problem+json",
     "content-length": String(body.length),

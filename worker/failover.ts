@@ -3,9 +3,10 @@ import { failoverOrder } from "../ring/failover.ts";
 import { DOWN, FAILING } from "../ring/snapshot/format.ts";
 import { discard, type Failure, type Outcome } from "./attempt.ts";
 import { deliver } from "./deliver.ts";
+import { refusal } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
 
-const NO_SHARD: Outcome = { code: "no_shard", neverArrived: true };
+const NO_SHARD: Outcome = refusal("no_shard");
 const BAD_GATEWAY = 502;
 const LOOP_DETECTED = 508;
 

@@ -22,7 +22,7 @@ const FRESH_FIELD = new RegExp(`[?&]${FRESH_PARAMETER}=[\\w-]+(?=#|$)`);
 export function publicResponse({ ring, address }: Exchange, { response, shard, target }: Answer): Response {
   const { headers } = response;
   const changes: [name: string, values: string[]][] = ring.rules.exposeShard ? [[SHARD_HEADER, [shard]]] : [];
-  for (const name of [...PRIVATE, ...hopHeaders(headers)]) if (headers.has(name)) changes.push([name, []]);
+  for (const name of PRIVATE.concat(hopHeaders(headers))) if (headers.has(name)) changes.push([name, []]);
   const rewrite = (name: string, values: string[], publicValue: (value: string) => string): void => {
     const changed = values.map(publicValue);
     // The runtime shows bytes that are not UTF-8 as U+FFFD, and writing that back would alter them.

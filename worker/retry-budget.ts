@@ -1,3 +1,4 @@
+import { forgetUpTo, setLast } from "./by-age.ts";
 import type { Platform } from "./platform.ts";
 
 const RETRIES_MAX = 20;
@@ -25,14 +26,10 @@ export class RetryBudget {
   /** Asks to retry a request that the shard `id` has failed. `subject` stands for the request's key. */
   take(id: string, subject: number, shardCount: number): boolean {
     const now = this.#platform.now();
-    for (const [other, { failedAt }] of this.#failures) {
-      if (now - failedAt < RECENT_MS) break;
-      this.#failures.delete(other);
-    }
+    forgetUpTo(this.#failures, now - RECENT_MS);
     const last = this.#failures.get(id);
     const sharedAt = last && last.subject !== subject ? last.failedAt : (last?.sharedAt ?? -Infinity);
-    this.#failures.delete(id);
-    this.#failures.set(id, { subject, failedAt: now, sharedAt });
+    setLast(this.#failures, id, { subject, failedAt: now, sharedAt });
 
     // A shard that has failed one key alone is struggling only as far as that key goes.
     const struggling = [...this.#failures.values()].filter(

@@ -21,23 +21,7 @@ export type KeyReader = (request: KeyedRequest) => Key | Promise<Key>;
 type KeyRules = Pick<Rules, "key" | "mode" | "keyBodyBytes">;
 
 const encoder = new TextEncoder();
-const PART = /\{([^{}:]*)(?::([^{}]*))?\}/g;
-
-/** Why the template is invalid. Only one that follows another, `isFallback`, may be plain text. */
-export function templateError(template: string, isFallback = false): string | undefined {
-  if (template === "") return "a key template cannot be empty";
-  if (/[{}]/.test(template.replace(PART, ""))) return "a brace has no partner";
-  for (const [text, name = "", argument] of template.matchAll(PART)) {
-    if (!Object.hasOwn(PARTS, name))
-      return `${text} is not one of the key parts: ${Object.keys(PARTS).join(", ")}`;
-    const expected = PARTS[name]!.argument;
-    if (expected ? !expected.pattern.test(argument ?? "") : argument !== undefined) {
-      return `write ${text} like {${name}${expected ? `:${expected.example}` : ""}}`;
-    }
-  }
-  if (isFallback || sourcesOf(template).length > 0) return undefined;
-  return "with no part such as {path} or {header:NAME}, every request would go to one shard";
-}
+export const PART = /\{([^{}:]*)(?::([^{}]*))?\}/g;
 
 export function readsUrlOnly(template: string): boolean {
   return sourcesOf(template).every((source) => source === "url");
@@ -50,7 +34,7 @@ export function headersIn(template: string): string[] {
   );
 }
 
-function sourcesOf(template: string): PartKind["reads"][] {
+export function sourcesOf(template: string): PartKind["reads"][] {
   return Array.from(template.matchAll(PART), ([, name]) => PARTS[name!]!.reads);
 }
 

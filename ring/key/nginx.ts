@@ -1,9 +1,8 @@
 // nginx's variables, byte for byte, for rings that must keep its placement. docs/moving-in.md lists them.
 import { rawByte } from "../hash/crc32.ts";
+import { resolved } from "../path.ts";
 import { clientIpOf } from "./ip.ts";
 import type { Part, PartKind } from "./parts.ts";
-
-const NAME = /^[\w-]+$/;
 
 /** nginx joins whatever its variables hold, so any of these may be empty while the key is not. */
 export const NGINX_PARTS: Readonly<Record<string, PartKind>> = {
@@ -15,26 +14,19 @@ export const NGINX_PARTS: Readonly<Record<string, PartKind>> = {
     "headers",
     () => (source) => binaryIp(clientIpOf({ headers: source.headers, provenIp: source.provenIp }) ?? ""),
   ),
-  "nginx-arg": variable("url", argument, "id"),
-  "nginx-cookie": variable("headers", cookie, "session"),
-  "nginx-header": variable("headers", (name) => (source) => source.headers.get(name) ?? "", "x-tenant"),
+  "nginx-arg": variable("url", argument),
+  "nginx-cookie": variable("headers", cookie),
+  "nginx-header": variable("headers", (name) => (source) => source.headers.get(name) ?? ""),
 };
 
-function variable(reads: PartKind["reads"], compile: (name: string) => Part, example?: string): PartKind {
-  return { reads, compile, mayBeEmpty: true, argument: example ? { pattern: NAME, example } : undefined };
+function variable(reads: PartKind["reads"], compile: (name: string) => Part): PartKind {
+  return { reads, compile, mayBeEmpty: true };
 }
 
 /** Decoded first, so `%2F` separates segments too; then slashes are merged and dot segments resolved. */
 function normalUri(path: string): string {
   const decoded = path.includes("%") ? path.replace(/(?:%[\da-f]{2})+/gi, decodeEscapes) : path;
-  if (!/\/[/.]/.test(decoded)) return decoded;
-  const kept: string[] = [];
-  for (const segment of decoded.split("/")) {
-    if (segment === "..") kept.pop();
-    else if (segment !== "" && segment !== ".") kept.push(segment);
-  }
-  if (/\/\.{0,2}$/.test(decoded)) kept.push("");
-  return `/${kept.join("/")}`;
+  return /\/[/.]/.test(decoded) ? resolved(decoded.split("/")).path : decoded;
 }
 
 function decodeEscapes(escapes: string): string {

@@ -14,16 +14,12 @@ export type Part = (source: KeySource, body: JsonBody | undefined) => Key;
 
 export interface PartKind {
   readonly reads: "url" | "headers" | "body";
-  /** What follows the colon, for a part that takes something. */
-  readonly argument?: { readonly pattern: RegExp; readonly example: string };
   /** An empty value is part of the key, rather than a reason to try the next template. */
   readonly mayBeEmpty?: boolean;
   /** `strict` refuses what a shard might read in another way, since in a store that is another shard's key. */
   compile(argument: string, strict: boolean): Part;
 }
 
-const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
-const NAME = /^.+$/s;
 /** A dot segment that the runtime has left alone, and that a lenient server would resolve. */
 const HIDDEN_DOTS = /(?:\/|%2F|%5C)\.\.?(?:$|[/;]|%2F|%5C)/;
 /** Cookies that end inside a quoted value, where some servers take `;` for no separator. */
@@ -36,12 +32,12 @@ export const PARTS: Readonly<Record<string, PartKind>> = {
   subdomain: { reads: "url", compile: () => (source) => source.address.host.split(".", 1)[0] },
   path: { reads: "url", compile: whole("path") },
   uri: { reads: "url", compile: whole("target") },
-  segment: { reads: "url", argument: { pattern: /^[1-9]\d{0,3}$/, example: "1" }, compile: segment },
-  query: { reads: "url", argument: { pattern: NAME, example: "tenant" }, compile: query },
-  header: { reads: "headers", argument: { pattern: TOKEN, example: "x-tenant" }, compile: header },
-  cookie: { reads: "headers", argument: { pattern: TOKEN, example: "session" }, compile: cookie },
+  segment: { reads: "url", compile: segment },
+  query: { reads: "url", compile: query },
+  header: { reads: "headers", compile: header },
+  cookie: { reads: "headers", compile: cookie },
   ip: { reads: "headers", compile: () => clientIpOf },
-  json: { reads: "body", argument: { pattern: /^\/(?:[^~]|~[01])*$/, example: "/user/id" }, compile: json },
+  json: { reads: "body", compile: json },
   ...NGINX_PARTS,
 };
 

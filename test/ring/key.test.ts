@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { keyOf, readsUrlOnly, templateError } from "../../ring/key/index.ts";
+import { templateError } from "../../ring/key/check.ts";
+import { keyOf, readsUrlOnly } from "../../ring/key/index.ts";
 import { PARTS } from "../../ring/key/parts.ts";
 
 function read(key: string[], path: string, init: RequestInit = {}, mode: "cache" | "store" = "cache") {

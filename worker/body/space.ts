@@ -1,3 +1,4 @@
+import { setLast } from "../by-age.ts";
 import type { Platform } from "../platform.ts";
 
 const MIB = 1024 * 1024;
@@ -63,8 +64,7 @@ export class BufferSpace {
     const claim = this.#claims.get(owner) ?? { bytes: 0, pool, lapsesAt: 0 };
     if (!this.#makeRoom(claim, bytes)) return false;
     this.#usedBytes[claim.pool] += bytes;
-    this.#claims.delete(owner);
-    this.#claims.set(owner, {
+    setLast(this.#claims, owner, {
       bytes: claim.bytes + bytes,
       pool: claim.pool,
       lapsesAt: now + CLAIM_MS,

@@ -1,5 +1,6 @@
 // The rules between a spec's fields.
-import { readsUrlOnly, templateError } from "../../key/index.ts";
+import { templateError } from "../../key/check.ts";
+import { readsUrlOnly } from "../../key/index.ts";
 import { PINS_MAX, SHARDS_MAX } from "../../limits.ts";
 import { canonicalRoute, servesOneHost } from "../../route.ts";
 import type { Rules, Spec } from "../../spec.ts";

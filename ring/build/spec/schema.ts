@@ -1,6 +1,6 @@
 // Each field by itself. What depends on other fields or on the previous ring is in resolve.ts and rules.ts.
 import * as z from "zod";
-import { templateError } from "../../key/index.ts";
+import { templateError } from "../../key/check.ts";
 import {
   KEY_BYTES_MAX,
   PINS_MAX,

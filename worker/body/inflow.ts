@@ -4,6 +4,8 @@ import type { BufferSpace } from "./space.ts";
 
 /** A buffer up to this size is not charged for: like its headers, it is part of what any request costs. */
 export const FREE_BYTES = 16 * 1024;
+/** A body this short is read in one call, with no progress to see. Reading it in parts costs a tenth more CPU. */
+const TINY_BYTES = 4 * 1024;
 const READ_BYTES_MAX = 512 * 1024;
 
 type Chunk = Uint8Array<ArrayBuffer>;
@@ -14,7 +16,8 @@ export class Inflow {
   /** When a read last began or ended. */
   movedAt = 0;
   readonly #request: Request;
-  readonly #declaredBytes: number | undefined;
+  /** Infinite where none is declared. */
+  readonly #declaredBytes: number;
   readonly #space: BufferSpace;
   readonly #platform: Platform;
   readonly #owner = Symbol();
@@ -26,7 +29,7 @@ export class Inflow {
   #isFirstRead = true;
 
   constructor(request: Request, declaredBytes: number | undefined, space: BufferSpace, platform: Platform) {
-    this.#declaredBytes = declaredBytes;
+    this.#declaredBytes = declaredBytes ?? Infinity;
     this.#request = request;
     this.#space = space;
     this.#platform = platform;
@@ -84,8 +87,10 @@ export class Inflow {
     this.movedAt = now;
     this.#reading = undefined;
     // A small body comes in one read, with room to spare. Reading on for its end would cost about 5% more CPU.
-    const isSmall = this.#buffer !== undefined && (this.#declaredBytes ?? Infinity) < FREE_BYTES;
-    const isWhole = isSmall && this.#isFirstRead && chunk?.length === this.#declaredBytes;
+    const isSmall = this.#buffer !== undefined && this.#declaredBytes < FREE_BYTES;
+    const isWhole =
+      this.#declaredBytes <= TINY_BYTES ||
+      (isSmall && this.#isFirstRead && chunk?.length === this.#declaredBytes);
     this.#isFirstRead = false;
     if (chunk && !isWhole) return chunk;
     if (this.state === "open") this.state = lastState;
@@ -94,6 +99,7 @@ export class Inflow {
   }
 
   async #fromStream(): Promise<Chunk | undefined> {
+    if (this.#declaredBytes <= TINY_BYTES) return new Uint8Array(await this.#request.arrayBuffer());
     this.#reader ??= this.#openReader();
     const buffer = this.#buffer;
     const { done, value } = await (buffer
@@ -110,7 +116,7 @@ export class Inflow {
     if (!hasNativeStreams) return body.getReader();
     try {
       const reader = body.getReader({ mode: "byob" });
-      this.#buffer = new ArrayBuffer(Math.min((this.#declaredBytes ?? Infinity) + 1, FREE_BYTES));
+      this.#buffer = new ArrayBuffer(Math.min(this.#declaredBytes + 1, FREE_BYTES));
       return reader;
     } catch {
       // An embedding Worker has made this stream itself.

@@ -249,15 +249,19 @@ export class Upload {
   }
 
   /** One buffer that doubles, since a client could send a million chunks of one byte. */
-  #keep(chunk: Uint8Array): void {
+  #keep(chunk: Uint8Array<ArrayBuffer>): void {
     const heldBytes = this.#heldBytes + chunk.length;
-    if (heldBytes > this.#buffer.length) {
-      const doubled = Math.min(2 * this.#buffer.length, this.declaredBytes ?? Infinity);
-      const grown = new Uint8Array(Math.max(heldBytes, doubled));
-      grown.set(this.#held());
-      this.#buffer = grown;
+    // No read will overwrite a chunk that is the whole body, and a copy would cost about 5% of a small request.
+    if (this.inflow!.state === "ended") this.#buffer = chunk;
+    else {
+      if (heldBytes > this.#buffer.length) {
+        const doubled = Math.min(2 * this.#buffer.length, this.declaredBytes ?? Infinity);
+        const grown = new Uint8Array(Math.max(heldBytes, doubled));
+        grown.set(this.#held());
+        this.#buffer = grown;
+      }
+      this.#buffer.set(chunk, this.#heldBytes);
     }
-    this.#buffer.set(chunk, this.#heldBytes);
     this.#heldBytes = heldBytes;
   }
 
@@ -267,6 +271,7 @@ export class Upload {
   }
 
   #held(): Uint8Array<ArrayBuffer> {
-    return this.#buffer.subarray(0, this.#heldBytes);
+    const buffer = this.#buffer;
+    return buffer.length === this.#heldBytes ? buffer : buffer.subarray(0, this.#heldBytes);
   }
 }

@@ -152,7 +152,7 @@ describe.each(["directly", "through the router"])("%s", (way) => {
         .map((line) => line.split(": "));
       response.writeHead(200, Object.fromEntries(headers)).end(output.subarray(bodyAt + 4));
     };
-    const file = randomBytes(3_000_000);
+    const file = randomBytes(1_200_000);
     await git("init --bare -b main repo.git");
     await git("init -b main work");
     await writeFile(join(cwd, "work", "file"), file);

@@ -1,7 +1,6 @@
 // What goes wrong between the router and a shard: who is blamed, what the client is told, and what is logged.
 import { once } from "node:events";
 import { buffer } from "node:stream/consumers";
-import { setTimeout as sleep } from "node:timers/promises";
 import { parseList } from "structured-headers";
 import { describe, expect, test } from "vitest";
 import { eventually, KEYS, useRouter } from "./harness.ts";
@@ -50,7 +49,7 @@ describe("the runtime", () => {
   test.each([0, 1])(
     "a client that resets after %i failed calls ends the open one, and none follows",
     async (failed) => {
-      const { begin, list, callCount } = await router.serve("abc", { timeoutMs: 1_000 });
+      const { begin, call, list, callCount } = await router.serve("abc");
       const open = [];
       for (const shard of list)
         shard.handler = ({ socket }) => (callCount() > failed ? open.push(socket) : socket.destroy());
@@ -58,36 +57,31 @@ describe("the runtime", () => {
       await eventually(() => expect(open.length).toBe(1));
       client.resetAndDestroy();
       await eventually(() => expect(open[0].destroyed).toBe(true));
-      await sleep(1_100);
-      expect(callCount()).toBe(failed + 1);
+      // A retry would be sent as the call ends, and so ahead of these.
+      for (const shard of list) shard.answer();
+      for (let i = 0; i < 3; i++) await call("/later");
+      expect(callCount()).toBe(failed + 1 + 3);
     },
   );
 });
 
 describe("a poisoned URL", () => {
   test.each([
-    ["resets", (request) => request.socket.destroy(), 12],
-    ["hangs", () => {}, 6],
-  ])("that %s moves no other user", async (_, poison, repeats) => {
-    const { call, ring, list } = await router.serve("abcd", { key: ["{header:x-user}"], timeoutMs: 400 });
+    ["resets", (request) => request.socket.destroy(), 12, 60_000],
+    ["hangs", () => {}, 6, 100],
+  ])("that %s moves no other user", async (_, poison, repeats, timeoutMs) => {
+    const { call, ring, list, republish } = await router.serve("abcd", {
+      key: ["{header:x-user}"],
+      timeoutMs,
+    });
     for (const shard of list)
       shard.handler = (request, response) =>
         request.url === "/bad" ? poison(request) : response.end(shard.id);
     const as = (user: string, path: string) => call(path, { headers: { "x-user": user } });
     const answers = await Promise.all(Array.from({ length: repeats }, () => as("mallory", "/bad")));
     expect(answers.filter(({ status }) => status < 500)).toEqual([]);
+    await republish({ timeoutMs: 60_000 });
     for (const user of KEYS.slice(0, 30)) expect((await as(user, "/")).text).toBe(ring.owner(user).id);
-  });
-
-  test("that is sent under many keys passes over its shard for that path alone", async () => {
-    const { call, ring, shards } = await router.serve("ab", { key: ["{header:x-user}"] });
-    shards.a.handler = (request, response) =>
-      request.url === "/bad" ? request.socket.destroy() : response.end("a");
-    const users = KEYS.filter((key) => ring.owner(key).id === "a");
-    const as = (i: number, path: string) => call(path, { method: "POST", headers: { "x-user": users[i] } });
-    for (let i = 0; i < 5; i++) expect((await as(i, "/bad")).status).toBe(502);
-    expect((await as(5, "/bad")).text).toBe("b");
-    expect((await as(6, "/")).text).toBe("a");
   });
 });
 

@@ -61,6 +61,8 @@ export function useRouter({
   let version = 0;
   let ringCount = 0;
   const log: string[] = [];
+  /** The rings that the running test has served. */
+  const served: Record<string, RingInput> = {};
 
   beforeAll(async () => {
     const local = { RINGWAY_REFRESH_MS: "1", RINGWAY_LOCAL: "true", RINGWAY_SECRET: SECRET, ...bindings };
@@ -118,7 +120,10 @@ export function useRouter({
       shards: list.map(({ id, url }) => ({ id, url, ...changes[id] })),
       ...rules,
     };
-    await publish({ [name]: spec });
+    const republish = (more: Partial<RingInput>) =>
+      publish(Object.assign(served, { [name]: { ...spec, ...more } }));
+    onTestFinished(() => void delete served[name]);
+    await republish({});
     const { publish: _, ...plain } = spec;
     const ring = buildRing(plain);
     const withHost = (options: Call) => ({ ...options, headers: { host, ...options.headers } });
@@ -140,7 +145,7 @@ export function useRouter({
         onTestFinished(() => void client.destroy());
         return client;
       },
-      republish: (more: Partial<RingInput>) => publish({ [name]: { ...spec, ...more } }),
+      republish,
       /** A key that the shard owns. */
       keyOn: (id: string) => KEYS.find((key) => ring.owner(key).id === id)!,
       callCount: () => list.reduce((sum, shard) => sum + shard.seen.length, 0),

@@ -188,6 +188,24 @@ describe("snapshots", () => {
 });
 
 describe("ejection", () => {
+  test("is for one path alone, until another fails too", async () => {
+    const spec = ringOf("ab", { key: ["{header:x-user}"] });
+    const users = keysOn(spec, "a");
+    const isolate = startIsolate(await snapshotOf({ r: spec }));
+    const reachesA = async (path: string) => {
+      const before = isolate.callsTo("a");
+      await isolate.call(path, { headers: { "x-user": users.pop() } });
+      return isolate.callsTo("a") > before;
+    };
+    isolate.failing("a");
+    for (let i = 0; i < 5; i++) expect(await reachesA("/bad")).toBe(true);
+    expect([await reachesA("/bad"), await reachesA("/other"), await reachesA("/third")]).toEqual([
+      false,
+      true,
+      false,
+    ]);
+  });
+
   test("comes after five failures, with one request let through after each growing pause", async () => {
     const spec = ringOf("ab");
     const key = keyOn(spec, "a");
@@ -460,6 +478,8 @@ test("a delivery can ask something else, with no body or condition, also where i
     "content-length": "5",
     "if-match": "*",
     range: "bytes=0-1",
+    "idempotency-key": "1",
+    "x-http-method-override": "DELETE",
     "x-kept": "yes",
   });
   const request = new Request("http://router/k", { method: "PUT", headers, body: "value" });

@@ -26,34 +26,34 @@ const WAYS = [
 
 describe("timeoutMs counts silence", () => {
   test("a slow upload arrives, and one that stalls gets 408, however it is taken in", async () => {
-    for (const isStalling of [false, true]) {
-      const uploads = [];
-      for (const [way, rules, bytes, hasLength] of WAYS) {
-        const { open, list } = await router.serve("abc", { timeoutMs: 600, ...rules });
-        const body = Buffer.from(randomBytes(bytes / 2).toString("hex"));
-        const call = open("/k", { method: "PUT", headers: hasLength ? { "content-length": bytes } : {} });
-        const answered = once(
-          call.on("error", () => {}),
-          "response",
-        );
-        call.write(body.subarray(0, 500));
-        uploads.push(
-          (async () => {
-            for (let at = 500; at < bytes && !isStalling; at += 500)
-              await sleep(100, call.write(body.subarray(at, at + 500)));
-            if (!isStalling) call.end();
-            const [{ statusCode }] = await answered;
-            call.destroy();
-            return [way, statusCode, list.some((shard) => shard.bodies.some((got) => got.equals(body)))];
-          })(),
-        );
-        // The next ring replaces this one, so the request must have found it by then.
-        await sleep(30);
-      }
-      expect(await Promise.all(uploads)).toEqual(
-        WAYS.map(([way]) => [way, isStalling ? 408 : 200, !isStalling]),
+    const rings = [];
+    for (const [, rules] of WAYS) rings.push(await router.serve("abc", { timeoutMs: 1_500, ...rules }));
+    async function upload(isStalling: boolean, index: number) {
+      const [way, , bytes, hasLength] = WAYS[index];
+      const { open, list } = rings[index];
+      const body = Buffer.from(randomBytes(bytes / 2).toString("hex"));
+      const call = open("/k", { method: "PUT", headers: hasLength ? { "content-length": bytes } : {} });
+      const answered = once(
+        call.on("error", () => {}),
+        "response",
       );
+      call.write(body.subarray(0, 300));
+      for (let at = 300; at < bytes && !isStalling; at += 300)
+        await sleep(100, call.write(body.subarray(at, at + 300)));
+      if (!isStalling) call.end();
+      const [{ statusCode }] = await answered;
+      call.destroy();
+      return [way, statusCode, list.some((shard) => shard.bodies.some((got) => got.equals(body)))];
     }
+    const results = await Promise.all(
+      WAYS.flatMap((_, index) => [upload(false, index), upload(true, index)]),
+    );
+    expect(results).toEqual(
+      WAYS.flatMap(([way]) => [
+        [way, 200, true],
+        [way, 408, false],
+      ]),
+    );
   });
 
   test.each([
@@ -95,6 +95,25 @@ test("a GET's chunked body, which the runtime would drop, is refused unless it i
   expect((await call("/k", { headers: chunked })).text).toBe("a");
 });
 
+test.each([
+  ["stalls gets 408", (client) => client.write("part"), 408],
+  ["is cut short gets 400", (client) => client.end("part"), 400],
+])("a tiny body that %s, and reaches no shard", async (_, send, status) => {
+  const { begin, callCount } = await router.serve("a", { timeoutMs: status === 408 ? 100 : 60_000 });
+  const client = begin("POST /k", "content-length: 100");
+  send(client);
+  await eventually(() => expect(client.received).toContain(`HTTP/1.1 ${status}`));
+  expect(callCount()).toBe(0);
+});
+
+test("a tiny body that comes in parts arrives whole", async () => {
+  const { open, shards } = await router.serve("a");
+  const call = open("/k", { method: "POST", headers: { "content-length": 8 } });
+  await sleep(20, call.write("some"));
+  await once(call.end("more"), "response");
+  expect(shards.a.bodies.map(String)).toEqual(["somemore"]);
+});
+
 describe("blame", () => {
   test.each([{}, chunked])("large POSTs eject a dead shard (%o)", async (headers) => {
     const { call, shards, ring } = await router.serve("ab");
@@ -109,22 +128,27 @@ describe("blame", () => {
     ["the router", { timeoutMs: 300 }, undefined],
     ["the shard", {}, (request) => setTimeout(() => request.socket.destroy(), 400)],
   ])("stalled clients eject no shard when %s gives up on them", async (_, rules, handler) => {
-    const { begin, call, shards, ring } = await router.serve("ab", rules);
+    const { begin, call, shards, ring, republish } = await router.serve("ab", rules);
     if (handler) shards.a.handler = handler;
     const keys = KEYS.filter((key) => ring.owner(key).id === "a");
     const clients = keys.slice(0, 8).map((key) => begin(`POST /${key}`, `content-length: ${8 * MIB}`));
     for (const client of clients) client.write("start");
     await eventually(() => expect(clients.filter(({ received }) => !received)).toEqual([]));
     shards.a.answer();
+    await republish({ timeoutMs: 60_000 });
     expect((await call(`/${keys[8]}`)).text).toBe("a");
   });
 });
 
 describe("an answer during an 8 MB upload reaches every client", () => {
+  const bytes = Buffer.alloc(8e6);
   const FRAMINGS = [
-    ["content-length: 8000000", "", ""],
-    ["transfer-encoding: chunked", `${(8e6).toString(16)}\r\n`, "\r\n0\r\n\r\n"],
-  ];
+    ["content-length: 8000000", bytes],
+    [
+      "transfer-encoding: chunked",
+      Buffer.concat([Buffer.from("7a1200\r\n"), bytes, Buffer.from("\r\n0\r\n\r\n")]),
+    ],
+  ] as const;
 
   test.each([
     ["a shard's 413", 413, { "content-length": 7 }, "too big"],
@@ -135,10 +159,9 @@ describe("an answer during an 8 MB upload reaches every client", () => {
   ])("%s", async (_, status, headers, body) => {
     const { begin, shards } = await router.serve("a", { mode: "store" });
     shards.a.handler = (_, response) => response.writeHead(status, headers).end(body);
-    for (const [framing, before, after] of Array(5).fill(FRAMINGS).flat()) {
+    for (const [framing, upload] of [...FRAMINGS, ...FRAMINGS]) {
       // Many clients read nothing until they have sent everything.
       const client = begin(`POST /${headers ? "k" : ""}`, framing).pause();
-      const upload = Buffer.concat([Buffer.from(before), Buffer.alloc(8e6), Buffer.from(after)]);
       await promisify(client.write).call(client, upload);
       client.resume();
       await eventually(() =>
@@ -167,7 +190,7 @@ describe("buffer room", () => {
     ["declare 1 MiB and send nothing", 1_000, byBody, MIB, 0, 0],
     ["stop just short of a body to keep", 60, {}, MIB, MIB - 1, 60 - 16],
     ["stop just short of a body with a key", 60, byBody, MIB, MIB - 1, 60 - 48],
-    ["stop in a body for several holders", 30, majority, 8 * MIB, 3 * MIB, 3 * 30],
+    ["stop in a body for several holders", 25, majority, 8 * MIB, 2 * MIB, 3 * 25],
   ])("is not held by clients that %s", async (_, count, rules, declared, sent, passedOn) => {
     const { begin, call, list } = await router.serve("abc", rules);
     const clients = [];

@@ -69,7 +69,8 @@ function headersOf(exchange: Exchange): Headers {
 function headersInstead({ forwarded }: Exchange, extra: Readonly<Record<string, string>>): Headers {
   const headers = new Headers(forwarded);
   for (const name of forwarded.keys())
-    if (/^(?:content-|if-|range$|transfer-encoding$)|idempotency|-method(?:-override)?$/.test(name)) headers.delete(name);
+    if (/^(?:content-|if-|range$|transfer-encoding$)|idempotency|-method(?:-override)?$/.test(name))
+      headers.delete(name);
   for (const [name, value] of Object.entries(extra)) headers.set(name, value);
   return headers;
 }

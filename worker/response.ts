@@ -13,8 +13,6 @@ const ADDRESSES = Object.entries({
   // Any other quoted parameter is matched whole, and so passed over.
   link: /(?<=<)[^<>]*|(?<=anchor=")[^"]*|(?<!anchor)="(?:\\.|[^"])*"/gi,
 });
-/** A shard may echo what the router told it. Its other ports and protocols are not the router's. */
-const PRIVATE = [TOKEN_HEADER, HOLDERS_HEADER, "alt-svc"];
 /** Scheme, authority, path and the rest, of an address that does not depend on the request's path. */
 const REFERENCE = /^(?:(?:(https?):)?\/\/([^/?#]*)|(?=\/))([^?#]*)(.*)$/is;
 const FRESH_FIELD = new RegExp(`[?&]${FRESH_PARAMETER}=[\\w-]+(?=#|$)`);
@@ -22,7 +20,11 @@ const FRESH_FIELD = new RegExp(`[?&]${FRESH_PARAMETER}=[\\w-]+(?=#|$)`);
 export function publicResponse({ ring, address }: Exchange, { response, shard, target }: Answer): Response {
   const { headers } = response;
   const changes: [name: string, values: string[]][] = ring.rules.exposeShard ? [[SHARD_HEADER, [shard]]] : [];
-  for (const name of PRIVATE.concat(hopHeaders(headers))) if (headers.has(name)) changes.push([name, []]);
+  // A shard's other ports and protocols are not the router's, and it may echo what the router told it.
+  const hidden = [...hopHeaders(headers), "alt-svc"];
+  if (target?.token) hidden.push(TOKEN_HEADER);
+  if (ring.rules.replicas > 1) hidden.push(HOLDERS_HEADER);
+  for (const name of hidden) if (headers.has(name)) changes.push([name, []]);
   const rewrite = (name: string, values: string[], publicValue: (value: string) => string): void => {
     const changed = values.map(publicValue);
     // The runtime shows bytes that are not UTF-8 as U+FFFD, and writing that back would alter them.

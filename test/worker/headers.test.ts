@@ -165,7 +165,10 @@ describe("the shard's address", () => {
 
   test("stays where rewriting would alter bytes that are not UTF-8, and is not given away in other headers", async () => {
     const shard = await startShard("a");
-    const { call } = await router.serve("", { shards: [{ id: "a", url: `${shard.url}/base` }] });
+    const { call } = await router.serve("", {
+      replicas: 2,
+      shards: ["a", "b"].map((id) => ({ id, url: `${shard.url}/base` })),
+    });
     const kept = { "set-cookie": ["s=caf\xe9; Path=/base"], location: "/base/caf\xe9" };
     const dropped = { "ringway-token": "t", "ringway-holders": "h", "alt-svc": 'h2=":1"', "x-hop": "1" };
     shard.answer(200, { ...kept, ...dropped, connection: "x-hop" }, Buffer.from("a"));

@@ -14,11 +14,7 @@ const ERRORS = {
   missing_key: [400, CLIENT, "The request has no key."],
   ambiguous_key: [400, CLIENT, "A shard could read the key in more than one way."],
   malformed_key: [400, CLIENT, "The key is not well-formed UTF-8, or not a string or a safe integer."],
-  unreadable_key: [
-    400,
-    CLIENT,
-    "The key may be in the body, which is too large, compressed or not valid JSON.",
-  ],
+  unreadable_key: [400, CLIENT, "The key may be in a body that is too large, encoded, invalid, or a GET's."],
   key_too_long: [400, CLIENT, `The key is over the limit of ${KEY_BYTES_MAX} bytes.`],
   incomplete_body: [400, CLIENT, "The request's body ended early."],
   conditional_write: [400, CLIENT, "A write that goes to several holders cannot be conditional."],
@@ -27,17 +23,19 @@ const ERRORS = {
   no_route: [404, "destination_not_found", "No ring has a route for this host and path."],
   key_not_pinned: [404, "destination_not_found", "This ring serves pinned keys only."],
   client_timeout: [408, CLIENT, "The client stopped sending the request's body."],
-  broadcast_too_large: [413, CLIENT, "The body of a broadcast must fit in the ring's retry.bodyBytes."],
+  length_required: [411, CLIENT, "The body of a GET or HEAD needs a Content-Length."],
+  broadcast_too_large: [413, CLIENT, "A broadcast's body is over retry.bodyBytes, or is a GET's."],
   cancelled: [499, CLIENT, "The call was given up."],
   shard_failed: [502, "connection_terminated", "The shard could not be reached, or closed the connection."],
   missing_binding: [502, CONFIGURATION, "The shard needs a binding that the router lacks."],
   cached_answer: [502, CONFIGURATION, "A cache in front of the shard answered in its place."],
   broadcast_incomplete: [502, UNAVAILABLE, "The broadcast missed some shards."],
   no_snapshot: [503, CONFIGURATION, "The router has no usable snapshot yet."],
+  ring_deleted: [503, UNAVAILABLE, "The store that has this route was deleted."],
   no_shard: [503, UNAVAILABLE, "The shards that could serve this request are marked down."],
   key_paused: [503, UNAVAILABLE, "Writes to this key are paused while it moves."],
   key_moved: [503, UNAVAILABLE, "The key has moved, and the request was not carried out."],
-  no_read_quorum: [503, UNAVAILABLE, "Too few holders answered."],
+  no_read_quorum: [503, UNAVAILABLE, "Too few holders gave a usable answer."],
   no_write_quorum: [503, UNAVAILABLE, "Too few holders took the write. It may have been applied in part."],
   router_busy: [503, INTERNAL, "The router has no room for another request body."],
   call_limit: [503, INTERNAL, "The router has made as many calls as one request may."],
@@ -64,6 +62,11 @@ export function refusal(code: ErrorCode): Failure {
   return { code, neverArrived: true };
 }
 
+/** A failure after which a shard may have the request. */
+export function mishap(code: ErrorCode): Failure {
+  return { code, neverArrived: false };
+}
+
 export function causeOf({ code, cause }: Failure): string {
   return cause ?? ERRORS[code][1];
 }
@@ -71,9 +74,8 @@ export function causeOf({ code, cause }: Failure): string {
 export function errorResponse(failure: Failure, requestId: string): Response {
   const { code, members } = failure;
   const [status, , detail] = ERRORS[code];
-  const body = new TextEncoder().encode(
-    `${JSON.stringify({ status, code, detail, requestId, ...members })}\n`,
-  );
+  // It is all ASCII, so its length is that of its bytes.
+  const body = `${JSON.stringify({ status, code, detail, requestId, ...members })}\n`;
   const headers = new Headers({
     "content-type": "application/problem+json",
     "content-length": String(body.length),

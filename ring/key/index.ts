@@ -4,7 +4,7 @@ import { KEY_BYTES_MAX } from "../limits.ts";
 import type { Rules } from "../spec.ts";
 import { type JsonBody, parseJson } from "./json.ts";
 import { type KeySource, PARTS, type Part, type PartKind } from "./parts.ts";
-import { type Key, UNREADABLE } from "./problems.ts";
+import { type Key, MALFORMED, UNREADABLE } from "./problems.ts";
 
 export { CLIENT_IP_HEADER } from "./ip.ts";
 export type { Key, KeyProblem } from "./problems.ts";
@@ -21,23 +21,7 @@ export type KeyReader = (request: KeyedRequest) => Key | Promise<Key>;
 type KeyRules = Pick<Rules, "key" | "mode" | "keyBodyBytes">;
 
 const encoder = new TextEncoder();
-const PART = /\{([^{}:]*)(?::([^{}]*))?\}/g;
-
-/** Why the template is invalid. Only one that follows another, `isFallback`, may be plain text. */
-export function templateError(template: string, isFallback = false): string | undefined {
-  if (template === "") return "a key template cannot be empty";
-  if (/[{}]/.test(template.replace(PART, ""))) return "a brace has no partner";
-  for (const [text, name = "", argument] of template.matchAll(PART)) {
-    if (!Object.hasOwn(PARTS, name))
-      return `${text} is not one of the key parts: ${Object.keys(PARTS).join(", ")}`;
-    const expected = PARTS[name]!.argument;
-    if (expected ? !expected.pattern.test(argument ?? "") : argument !== undefined) {
-      return `write ${text} like {${name}${expected ? `:${expected.example}` : ""}}`;
-    }
-  }
-  if (isFallback || sourcesOf(template).length > 0) return undefined;
-  return "with no part such as {path} or {header:NAME}, every request would go to one shard";
-}
+export const PART = /\{([^{}:]*)(?::([^{}]*))?\}/g;
 
 export function readsUrlOnly(template: string): boolean {
   return sourcesOf(template).every((source) => source === "url");
@@ -50,7 +34,7 @@ export function headersIn(template: string): string[] {
   );
 }
 
-function sourcesOf(template: string): PartKind["reads"][] {
+export function sourcesOf(template: string): PartKind["reads"][] {
   return Array.from(template.matchAll(PART), ([, name]) => PARTS[name!]!.reads);
 }
 
@@ -62,9 +46,15 @@ function compileParts(template: string, strict: boolean): Part[] {
     const [literal, name, argument = ""] = pieces.slice(i);
     if (literal) parts.push(() => literal);
     if (name === undefined) break;
-    const { compile, mayBeEmpty } = PARTS[name]!;
+    const { compile, mayBeEmpty, reads } = PARTS[name]!;
     const part = compile(argument, strict);
-    parts.push(mayBeEmpty ? part : (source, json) => part(source, json) || undefined);
+    // U+FFFD stands for bytes that are not UTF-8. The shard gets those as they were sent, except in the URL.
+    const checksBytes = strict && reads !== "url";
+    parts.push((source, json) => {
+      const value = part(source, json);
+      if (checksBytes && typeof value === "string" && value.includes("\ufffd")) return MALFORMED;
+      return mayBeEmpty ? value : value || undefined;
+    });
   }
   return parts;
 }
@@ -103,7 +93,10 @@ export function compileKey({ key, mode, keyBodyBytes }: KeyRules): KeyReader {
   const withBody = beforeBody.splice(firstWithBody);
   async function keyWithBody(request: KeyedRequest): Promise<Key> {
     const body = await request.bodyUpTo(keyBodyBytes);
-    const isEncoded = !/^(?:identity)?$/i.test(request.headers.get("content-encoding") ?? "");
+    const { headers } = request;
+    const isEncoded =
+      !/^(?:identity)?$/i.test(headers.get("content-encoding") ?? "") ||
+      /charset="?utf-?[137]/i.test(headers.get("content-type") ?? "");
     const isUnread = body ? isEncoded && body.length > 0 : request.hasBody;
     // The shard will read the body that the router could not, so in a store its key is not just absent.
     return mode === "store" && isUnread ? UNREADABLE : firstKey(withBody, request, body && parseJson(body));

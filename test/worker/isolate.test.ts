@@ -188,6 +188,24 @@ describe("snapshots", () => {
 });
 
 describe("ejection", () => {
+  test("is for one path alone, until another fails too", async () => {
+    const spec = ringOf("ab", { key: ["{header:x-user}"] });
+    const users = keysOn(spec, "a");
+    const isolate = startIsolate(await snapshotOf({ r: spec }));
+    const reachesA = async (path: string) => {
+      const before = isolate.callsTo("a");
+      await isolate.call(path, { headers: { "x-user": users.pop() } });
+      return isolate.callsTo("a") > before;
+    };
+    isolate.failing("a");
+    for (let i = 0; i < 5; i++) expect(await reachesA("/bad")).toBe(true);
+    expect([await reachesA("/bad"), await reachesA("/other"), await reachesA("/third")]).toEqual([
+      false,
+      true,
+      false,
+    ]);
+  });
+
   test("comes after five failures, with one request let through after each growing pause", async () => {
     const spec = ringOf("ab");
     const key = keyOn(spec, "a");
@@ -318,13 +336,29 @@ test("a hung holder gets background writes only up to a cap on their memory", as
   } as const;
   const isolate = startIsolate(await snapshotOf({ r: ringOf("abc", rules) }));
   const hung: { signal: AbortSignal; answer: (response: Response) => void }[] = [];
-  isolate.shard.mockImplementation(async (id, { signal }) =>
-    id === "c" ? new Promise((answer) => hung.push({ signal, answer })) : new Response("done"),
+  isolate.shard.mockImplementation(async (id, { signal, method }) =>
+    id === "c" && method === "PUT"
+      ? new Promise((answer) => hung.push({ signal, answer }))
+      : new Response("done"),
   );
   const put = { method: "PUT", body: new Uint8Array(2 ** 20), headers: { "content-length": `${2 ** 20}` } };
   for (let i = 0; i < 60; i++) expect(await isolate.call("/k", put)).toBe("done");
   expect(hung.filter(({ signal }) => !signal.aborted).length).toBe(8);
   for (const { answer } of hung) answer(new Response());
+});
+
+test("the log names the holders whose answers made no quorum", async () => {
+  const rules = {
+    mode: "store",
+    key: ["{path}"],
+    replicas: 3,
+    writes: "majority",
+    reads: "majority",
+  } as const;
+  const isolate = startIsolate(await snapshotOf({ r: ringOf("abc", rules) }));
+  isolate.failing("abc", 500);
+  expect(await isolate.call("/k")).toBe("no_read_quorum");
+  expect(isolate.warn.mock.calls[0][1].failures.map(({ status }) => status)).toEqual([500, 500, 500]);
 });
 
 describe("the limit on calls", () => {
@@ -444,6 +478,8 @@ test("a delivery can ask something else, with no body or condition, also where i
     "content-length": "5",
     "if-match": "*",
     range: "bytes=0-1",
+    "idempotency-key": "1",
+    "x-http-method-override": "DELETE",
     "x-kept": "yes",
   });
   const request = new Request("http://router/k", { method: "PUT", headers, body: "value" });

@@ -4,8 +4,9 @@ import { STAMP_HEADER } from "./names.ts";
 /** On a read that serves a quorum. `stamp`: only the stamp is wanted. `settle`: give a majority what is read. */
 export const QUORUM_HEADER = "ringway-quorum";
 
+const TOO_MANY_REQUESTS = 429;
 /** Statuses that say more about one holder's state than about the request. */
-const BUSY = [408, 421, 429];
+const BUSY = [408, 421, TOO_MANY_REQUESTS];
 const CONDITIONS = ["if-match", "if-none-match", "if-unmodified-since", "if"];
 /** No shard has this id. */
 const WHOLE_QUORUM = "";
@@ -76,11 +77,12 @@ export class Quorum<Cast extends Vote = Vote> {
 
   /** The request itself is at fault, say enough holders in the same way, and none has accepted it. */
   get refusal(): Cast | undefined {
-    if (this.#accepted.size > 0) return undefined;
-    return this.#others.find(({ response: { status }, isQuorum }) => {
-      const alike = this.#others.filter((other) => other.response.status === status);
-      return status < 500 && !BUSY.includes(status) && (isQuorum || alike.length >= this.#needed);
-    });
+    return this.#refusedWith((status) => status < 500 && !BUSY.includes(status));
+  }
+
+  /** The same once no holder is left to ask, when a rate limit is worth passing on too. */
+  get finalRefusal(): Cast | undefined {
+    return this.refusal ?? this.#refusedWith((status) => status === TOO_MANY_REQUESTS);
   }
 
   /** The latest answer that was not accepted. */
@@ -101,6 +103,14 @@ export class Quorum<Cast extends Vote = Vote> {
     for (const vote of [...this.#accepted.values(), ...this.#others])
       if (!Object.is(vote, chosen)) drop(vote);
     return chosen;
+  }
+
+  #refusedWith(counts: (status: number) => boolean): Cast | undefined {
+    if (this.#accepted.size > 0) return undefined;
+    return this.#others.find(({ response: { status }, isQuorum }) => {
+      const alike = this.#others.filter((other) => other.response.status === status);
+      return counts(status) && (isQuorum || alike.length >= this.#needed);
+    });
   }
 
   /** For a read, a delete counts as an answer, and so does never having had the key. */

@@ -115,7 +115,7 @@ async function ask(holders: Holders, request: Request, id: string): Promise<Vote
 }
 
 function answerOf(quorum: Quorum): Response {
-  const vote = quorum.closeWith(quorum.winner ?? quorum.refusal);
+  const vote = quorum.closeWith(quorum.winner ?? quorum.finalRefusal);
   if (!vote) throw noQuorum();
   return vote.response;
 }

@@ -38,7 +38,7 @@ export async function readFromMajority(
     const { quorum, askedFor } = await ask(exchange, { order: holders, needed, callsMax: holders.length });
     const { winner } = quorum;
     const newest = winner && settles && !quorum.isAgreed ? askedFor.get(winner) : undefined;
-    if (!winner || newest === undefined) return quorum.closeWith(winner ?? quorum.refusal ?? NO_QUORUM);
+    if (!winner || newest === undefined) return quorum.closeWith(winner ?? quorum.finalRefusal ?? NO_QUORUM);
     quorum.closeWith(undefined);
     exchange.forwarded.set(QUORUM_HEADER, "settle");
     const settled = await deliver(exchange, newest);

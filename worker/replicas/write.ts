@@ -50,7 +50,7 @@ export async function writeTo(
   while (quorum.missing > 0 && pending.size > 0) await Promise.race(pending.keys());
   const { winner } = quorum;
   if (winner) finishInBackground(exchange, pending, fanOut ? BACKLOG_BYTES_MAX : (body?.length ?? 0));
-  return quorum.closeWith(winner ?? quorum.refusal ?? { code: "no_write_quorum", neverArrived: false });
+  return quorum.closeWith(winner ?? quorum.finalRefusal ?? { code: "no_write_quorum", neverArrived: false });
 }
 
 /** Some holder in any majority has the last acknowledged write, so a stamp above theirs outranks it on any clock. */
@@ -66,7 +66,7 @@ async function highestStamp(exchange: Exchange, holders: readonly number[]): Pro
   });
   const { winner } = quorum;
   return quorum.closeWith(
-    winner ? stampOf(winner) : (quorum.refusal ?? { code: "no_write_quorum", neverArrived: true }),
+    winner ? stampOf(winner) : (quorum.finalRefusal ?? { code: "no_write_quorum", neverArrived: true }),
   );
 }
 

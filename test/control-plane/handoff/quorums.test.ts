@@ -170,3 +170,13 @@ test("a stale router's majority of a dropped holder and one other is not taken f
     b.kill();
     expect(await ask("k1")).toBe("second");
   }));
+
+test("a rate limit at every holder reaches the client, for a read and for a write", () =>
+  onSmallRing(
+    "abc",
+    { replicas: 3, writes: "majority" },
+    async ({ shards: { a, b, c }, readAll, writeAll }) => {
+      for (const shard of [a, b, c]) shard.application = () => new Response("slow down", { status: 429 });
+      expect([await readAll(["k1"]), await writeAll("second", ["k1"])]).toEqual([[429], [429]]);
+    },
+  ));

@@ -4,7 +4,7 @@ import { type Guarantee, type Read, type Violation, violations, type Write } fro
 /** Gives each write an identity that the shards can see, which a delete would otherwise lack. */
 export const WRITE_HEADER = "x-write";
 /** The router's errors which promise that the request was not carried out. */
-const NOT_CARRIED_OUT = /details="(no_route|no_snapshot|no_shard|key_paused|key_moved)"/;
+const NOT_CARRIED_OUT = /details="(no_route|no_snapshot|no_shard|ring_deleted|key_paused|key_moved)"/;
 
 export type Send = (path: string, init?: RequestInit) => Promise<Response>;
 export type Fault = Violation | "lost write";

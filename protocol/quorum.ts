@@ -3,6 +3,8 @@ import { STAMP_HEADER } from "./names.ts";
 
 /** On a read that serves a quorum. `stamp`: only the stamp is wanted. `settle`: give a majority what is read. */
 export const QUORUM_HEADER = "ringway-quorum";
+/** The newest holder may fail, or hand the key over, between a read's two rounds. */
+export const SETTLE_TRIES = 2;
 
 const TOO_MANY_REQUESTS = 429;
 /** Statuses that say more about one holder's state than about the request. */

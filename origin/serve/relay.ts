@@ -9,6 +9,7 @@ import {
   majorityOf,
   QUORUM_HEADER,
   Quorum,
+  SETTLE_TRIES,
   stampOf,
   type Vote,
   whyNoFanOut,
@@ -69,15 +70,21 @@ export function stampOnly(response: Response, floor = ""): Response {
 async function relayRead(request: Request, holders: Holders): Promise<Response> {
   const { method } = request;
   const wantsStamp = request.headers.get(QUORUM_HEADER) === "stamp";
-  const quorum = await read(holders, () =>
-    bodiless(request, method, wantsStamp ? { [QUORUM_HEADER]: "stamp" } : {}),
-  );
-  const { winner } = quorum;
-  if (!winner || wantsStamp || quorum.isAgreed) return answerOf(quorum);
-  quorum.closeWith(undefined);
-  const settled = await ask(holders, bodiless(request, method, { [QUORUM_HEADER]: "settle" }), winner.shard);
-  if (isSettled(settled, winner)) return settled.response;
-  drop(settled);
+  for (let tries = 0; tries < SETTLE_TRIES; tries++) {
+    const quorum = await read(holders, () =>
+      bodiless(request, method, wantsStamp ? { [QUORUM_HEADER]: "stamp" } : {}),
+    );
+    const { winner } = quorum;
+    if (!winner || wantsStamp || quorum.isAgreed) return answerOf(quorum);
+    quorum.closeWith(undefined);
+    const settled = await ask(
+      holders,
+      bodiless(request, method, { [QUORUM_HEADER]: "settle" }),
+      winner.shard,
+    );
+    if (isSettled(settled, winner)) return settled.response;
+    drop(settled);
+  }
   throw noQuorum();
 }
 

@@ -1,4 +1,4 @@
-import { isSettled, QUORUM_HEADER, Quorum } from "../../protocol/quorum.ts";
+import { isSettled, QUORUM_HEADER, Quorum, SETTLE_TRIES } from "../../protocol/quorum.ts";
 import { type Answer, discard, type Outcome } from "../attempt.ts";
 import type { Payload } from "../body/pipe.ts";
 import { deliver } from "../deliver.ts";
@@ -7,8 +7,6 @@ import { healthyFirst } from "../failover.ts";
 import { waitAtMost } from "../platform.ts";
 
 const NO_QUORUM: Outcome = { code: "no_read_quorum", neverArrived: false };
-/** The newest holder may fail, or hand the key over, between the two rounds. */
-const SETTLE_TRIES = 2;
 
 interface Asking {
   readonly order: Iterable<number>;

@@ -180,3 +180,18 @@ test("a rate limit at every holder reaches the client, for a read and for a writ
       expect([await readAll(["k1"]), await writeAll("second", ["k1"])]).toEqual([[429], [429]]);
     },
   ));
+
+test("a read whose first write-back fails is tried again, routed or relayed", () =>
+  onGrownRing(async ({ sim, shards: { a, b, c }, stale, key, ask }) => {
+    c.kill();
+    const { handler } = b.host;
+    for (const [value, router] of Object.entries({ routed: sim.router(), relayed: stale })) {
+      let takes = 0;
+      b.host.handler = (request) =>
+        request.headers.has("ringway-take") && takes++ === 0
+          ? new Response(null, { status: 503 })
+          : handler(request);
+      writeOnlyTo(a, key, value);
+      expect(await ask(key, {}, router)).toBe(value);
+    }
+  }));

@@ -9,8 +9,9 @@ import { sendOwnership } from "./chores.ts";
 import { AUTHOR, type Context } from "./context.ts";
 import { isHolder } from "./holdings.ts";
 import type { Callee } from "./line.ts";
-import { beginMending } from "./mending.ts";
+import { beginMending, prospectOf } from "./mending.ts";
 import { type Member, owedTo, type Stage } from "./state.ts";
+import { damageIn } from "./vetting.ts";
 
 type Phase =
   | { readonly name: "greet" }
@@ -89,9 +90,10 @@ export class Relocation {
       instance !== undefined && instance === arrived.instance;
     if (isThere(member.instance)) return this.#commit(member.stage);
     const old: Greeting | undefined = await line.hello(member.address, {}).catch(() => undefined);
-    // The same process, or the same storage; or the old disk serves nothing, and the new one is vetted as any is.
-    const isHalted = member.stage.name === "damaged" && old?.instance === member.instance && old?.barred;
-    if (isThere(old?.instance) || isThere(old?.rival) || isHalted) return this.#commit(member.stage);
+    // The same process, or the same storage.
+    if (isThere(old?.instance) || isThere(old?.rival)) return this.#commit(member.stage);
+    if (member.stage.name === "damaged" && old?.instance === member.instance && old?.barred)
+      return this.#leaveDamagedDisk(arrived);
 
     if ((arrived.protocol ?? 1) < PROTOCOL || (old && member.hasOldKit))
       throw new Error("the origin kit must be upgraded at both addresses before it can move");
@@ -122,6 +124,24 @@ export class Relocation {
       name: "enrol",
       target: { address, instance: arrived.instance, contact: { isVetted: true, isHalted: false, peers } },
     };
+  }
+
+  /** Nothing can be copied from it. The right disk may yet come back there, so the move waits unless it has a better one. */
+  async #leaveDamagedDisk(arrived: Greeting): Promise<Phase> {
+    const { roster } = this.#context;
+    const { shard } = this.move;
+    const expected = {
+      ring: roster.name,
+      shard,
+      hashing: await roster.hashing(),
+      progress: this.#member.progress,
+    };
+    const isSound = arrived.barred === undefined && damageIn(arrived, expected) === undefined;
+    if (this.#member.stage.name === "damaged" && (isSound || prospectOf(roster, shard).isWhole))
+      return this.#commit(this.#member.stage);
+    throw new Error(
+      `neither address has its records; put its own disk back at one of them, or give up what it has lost with "ringway verify ${roster.name} --repair --abandon ${shard}"`,
+    );
   }
 
   #commit(stage: Stage, copy?: Callee): Phase {

@@ -126,3 +126,16 @@ test("a move to a new address does not overwrite a disk that is ahead of the old
       expect(moved.disk.records).toEqual(records);
     },
   ));
+
+test("a move from a damaged disk to an empty one waits, and ends once the right disk is back", () =>
+  onSmallRing("ab", {}, async ({ sim, shards: { a }, admin, status, sleep, expectIntact }) => {
+    const right = a.disk;
+    const moved = await startShard(sim, "a", "moved");
+    a.restartOn(new MemoryStorage());
+    await sleep(9_000);
+    await admin("PATCH", "/shards/a", { url: moved.url });
+    await sleep(5_000);
+    expect((await status()).addressMoves[0].error).toMatch(/neither address has its records/);
+    a.restartOn(right);
+    await expectIntact();
+  }));

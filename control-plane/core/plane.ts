@@ -6,8 +6,6 @@ import { type Settings, settingsFor } from "./settings.ts";
 import { Blobs } from "./state/blobs.ts";
 import { Rings } from "./state/rings.ts";
 
-export { isCallLimit as isOverCallLimit } from "../../protocol/gateway.ts";
-
 /** One running instance of the control plane: its stored state, its settings and its ways out. */
 export class Plane {
   readonly storage: ObjectStorage;

@@ -1,21 +1,14 @@
 import { createHash } from "node:crypto";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { CACHED } from "../../protocol/report.ts";
-import { keyOn, keysOn, pass, ringOf, startIsolate } from "./in-node.ts";
+import { keyOn, keysOn, pass, QUORUM_STORE, ringOf, startIsolate } from "./in-node.ts";
 import { snapshotOf } from "./snapshot.ts";
 
 beforeEach(() => void vi.useFakeTimers({ toFake: ["Date"] }));
 afterEach(() => void vi.useRealTimers());
 
 test("the log names the holders whose answers made no quorum", async () => {
-  const rules = {
-    mode: "store",
-    key: ["{path}"],
-    replicas: 3,
-    writes: "majority",
-    reads: "majority",
-  } as const;
-  const isolate = startIsolate(await snapshotOf({ r: ringOf("abc", rules) }));
+  const isolate = startIsolate(await snapshotOf({ r: ringOf("abc", QUORUM_STORE) }));
   isolate.failing("abc", 500);
   expect(await isolate.call("/k")).toBe("no_read_quorum");
   expect(isolate.warn.mock.calls[0][1].failures.map(({ status }) => status)).toEqual([500, 500, 500]);

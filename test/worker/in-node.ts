@@ -3,6 +3,14 @@ import { buildRing } from "../../ring/index.ts";
 import { createRouter } from "../../worker/index.ts";
 import type { RingInput } from "./snapshot.ts";
 
+export const QUORUM_STORE = {
+  mode: "store",
+  key: ["{path}"],
+  replicas: 3,
+  writes: "majority",
+  reads: "majority",
+} as const;
+
 export const pass = (ms: number) => vi.setSystemTime(Date.now() + ms);
 
 export function ringOf(ids: string, rules: Partial<RingInput> = {}): RingInput {

@@ -8,7 +8,7 @@ import { Isolate } from "../../worker/isolate.ts";
 import { RUNTIME } from "../../worker/platform.ts";
 import { Trace } from "../../worker/report/trace.ts";
 import { Ring } from "../../worker/ring.ts";
-import { keyOn, pass, ringOf, startIsolate } from "./in-node.ts";
+import { keyOn, pass, QUORUM_STORE, ringOf, startIsolate } from "./in-node.ts";
 import { snapshotOf } from "./snapshot.ts";
 
 beforeEach(() => void vi.useFakeTimers({ toFake: ["Date"] }));
@@ -156,14 +156,7 @@ test("buffers are capped for the isolate, and those of cancelled requests lapse"
 });
 
 test("a hung holder gets background writes only up to a cap on their memory", async () => {
-  const rules = {
-    mode: "store",
-    key: ["{path}"],
-    replicas: 3,
-    writes: "majority",
-    reads: "majority",
-  } as const;
-  const isolate = startIsolate(await snapshotOf({ r: ringOf("abc", rules) }));
+  const isolate = startIsolate(await snapshotOf({ r: ringOf("abc", QUORUM_STORE) }));
   const hung: { signal: AbortSignal; answer: (response: Response) => void }[] = [];
   isolate.shard.mockImplementation(async (id, { signal, method }) =>
     id === "c" && method === "PUT"

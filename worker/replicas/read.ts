@@ -2,11 +2,12 @@ import { isSettled, QUORUM_HEADER, Quorum, SETTLE_TRIES } from "../../protocol/q
 import { type Answer, discard, type Outcome } from "../attempt.ts";
 import type { Payload } from "../body/pipe.ts";
 import { deliver } from "../deliver.ts";
+import { mishap, refusal } from "../errors.ts";
 import type { Exchange } from "../exchange.ts";
 import { healthyFirst } from "../failover.ts";
 import { waitAtMost } from "../platform.ts";
 
-const NO_QUORUM: Outcome = { code: "no_read_quorum", neverArrived: false };
+const NO_QUORUM: Outcome = mishap("no_read_quorum");
 
 interface Asking {
   readonly order: Iterable<number>;
@@ -58,7 +59,7 @@ export async function ask(
   const quorum = new Quorum<Answer>("GET", needed);
   const askedFor = new Map<Answer, number>();
   const pending = new Set<Promise<void>>();
-  let last: Outcome = { code: "no_shard", neverArrived: true };
+  let last: Outcome = refusal("no_shard");
   let calls = 0;
   let hedges = 0;
 

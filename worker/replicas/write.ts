@@ -3,6 +3,7 @@ import { majorityOf, QUORUM_HEADER, Quorum, stampOf, whyNoFanOut } from "../../p
 import type { Answer, Outcome } from "../attempt.ts";
 import { BACKLOG_BYTES_MAX, FanOut } from "../body/fan-out.ts";
 import { deliver } from "../deliver.ts";
+import { mishap, refusal } from "../errors.ts";
 import type { Exchange } from "../exchange.ts";
 import { ask } from "./read.ts";
 
@@ -16,14 +17,14 @@ export async function writeTo(
 ): Promise<Outcome> {
   const { ring, upload, isolate } = exchange;
   const code = whyNoFanOut(exchange, ring.rules.wholeWrites);
-  if (code) return { code, neverArrived: true };
+  if (code) return refusal(code);
   const shards = holders.filter((index) => !ring.isDown(index));
-  if (shards.length < needed) return { code: "no_shard", neverArrived: true };
+  if (shards.length < needed) return refusal("no_shard");
 
   const body = await exchange.bodyUpTo(ring.rules.retry.bodyBytes);
   const streams = upload && !body;
   if (streams && (upload.problem || !upload.claim(BACKLOG_BYTES_MAX)))
-    return { code: upload.problem ?? "router_busy", neverArrived: true };
+    return refusal(upload.problem ?? "router_busy");
   const held = ring.rules.mode === "store" ? await highestStamp(exchange, holders) : "";
   if (typeof held !== "string") return held;
   let fanOut: FanOut | undefined;
@@ -50,7 +51,7 @@ export async function writeTo(
   while (quorum.missing > 0 && pending.size > 0) await Promise.race(pending.keys());
   const { winner } = quorum;
   if (winner) finishInBackground(exchange, pending, fanOut ? BACKLOG_BYTES_MAX : (body?.length ?? 0));
-  return quorum.closeWith(winner ?? quorum.finalRefusal ?? { code: "no_write_quorum", neverArrived: false });
+  return quorum.closeWith(winner ?? quorum.finalRefusal ?? mishap("no_write_quorum"));
 }
 
 /** Some holder in any majority has the last acknowledged write, so a stamp above theirs outranks it on any clock. */
@@ -65,9 +66,7 @@ async function highestStamp(exchange: Exchange, holders: readonly number[]): Pro
     instead,
   });
   const { winner } = quorum;
-  return quorum.closeWith(
-    winner ? stampOf(winner) : (quorum.finalRefusal ?? { code: "no_write_quorum", neverArrived: true }),
-  );
+  return quorum.closeWith(winner ? stampOf(winner) : (quorum.finalRefusal ?? refusal("no_write_quorum")));
 }
 
 /** A holder that hangs must not fill the isolate with bodies. What it misses is left for repair. */

@@ -1,7 +1,7 @@
 // What the control plane tells one shard outside of batches. Each chore is one call.
 import { Refused } from "../../../protocol/call.ts";
+import { isCallLimit } from "../../../protocol/gateway.ts";
 import type { Position } from "../../../protocol/handoff.ts";
-import { isOverCallLimit } from "../../core/plane.ts";
 import { messageOf } from "../../core/problem.ts";
 import type { Context } from "./context.ts";
 import { holdingsOf } from "./holdings.ts";
@@ -24,7 +24,7 @@ export async function attempt(
     await chore();
     member.failure = undefined;
   } catch (error) {
-    if (error instanceof Superseded || isOverCallLimit(error)) throw error;
+    if (error instanceof Superseded || isCallLimit(error)) throw error;
     // A restart is no fault, and the greeting that follows it need not wait.
     if (error instanceof Refused && error.code === "restarted" && !member.failure) {
       member.failure = { count: 0, retryAt: 0, error: error.message };

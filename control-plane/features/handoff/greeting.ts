@@ -1,7 +1,8 @@
 // Asks a shard how it stands, and takes note.
+
+import { isCallLimit } from "../../../protocol/gateway.ts";
 import { type Greeting, PROTOCOL } from "../../../protocol/handoff.ts";
 import { furthest } from "../../../protocol/progress.ts";
-import { isOverCallLimit } from "../../core/plane.ts";
 import { messageOf } from "../../core/problem.ts";
 import { isHolder } from "./holdings.ts";
 import type { Line } from "./line.ts";
@@ -31,7 +32,7 @@ export async function hear(
   try {
     greeting = await line.hello(address, { claims: true, tenures });
   } catch (error) {
-    if (error instanceof Superseded || isOverCallLimit(error)) throw error;
+    if (error instanceof Superseded || isCallLimit(error)) throw error;
     if (member.address === address)
       noteSilence(roster, member, `${address.url} does not answer (${messageOf(error)})`);
     return undefined;

@@ -77,6 +77,8 @@ export async function reconcileStep(task: Reconciliation, after?: Position): Pro
       // The source reads the next page while this one is written.
       coming = next && ++pages < STEP_PAGES ? pull(task, rest) : undefined;
       coming?.catch(() => {});
+      // A synchronous storage would keep the request from leaving.
+      if (coming) await new Promise((resolve) => setTimeout(resolve, 0));
       for (const record of await apply(task, held, page)) {
         records++;
         bytes += sizeOf(record);

@@ -24,15 +24,15 @@ import { Survey } from "./survey.ts";
 
 const BATCHES_AT_ONCE = 3;
 /** A batch's share of the hashes doubles after each that commits, and shrinks when a pause fails. */
-const BATCH_HASHES = { least: HASH_SPACE / 4_096, first: HASH_SPACE / 32, most: HASH_SPACE / 8 };
+const BATCH_HASHES = { least: HASH_SPACE / 4_096, first: HASH_SPACE / 32, most: HASH_SPACE / 4 };
 /** A pause that has failed is given longer, so that slow writes or a busy key get through in the end. */
 const PAUSE_MS = { first: 3_000, most: 96_000 };
 /** Shorter silences are waited out. */
 const AWAY_AFTER_MS = 1_000;
 /** How often to look again at a change that waits for a shard. */
 const WAITING_MS = 1_000;
-/** How long the end of a handoff waits for old copies to be deleted. Larger ones go in the background. */
-const SWEEP_GRACE_MS = 100;
+/** The end of a small handoff waits briefly for its old copies to be deleted. Larger ones go in the background. */
+const SWEEP_GRACE = { ms: 100, recordsMax: 10_000 };
 const RELOCATION_RETRY_MS_MAX = 5_000;
 
 export class Driver {
@@ -295,7 +295,8 @@ export class Driver {
     )
       return;
     this.#arrivedAt ??= now;
-    const sweepsUntil = this.#arrivedAt + SWEEP_GRACE_MS;
+    const isSmall = (state.moved?.records ?? 0) <= SWEEP_GRACE.recordsMax;
+    const sweepsUntil = this.#arrivedAt + (isSmall ? SWEEP_GRACE.ms : 0);
     if (now < sweepsUntil && answering.some(({ leftovers }) => leftovers === "handed over"))
       this.#planAt = sweepsUntil;
     else changes.make(complete(ring, staged), AUTHOR);

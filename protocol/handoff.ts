@@ -216,7 +216,8 @@ export const CONTROL_CALLS = {
     z.object({ spans: list(span), recordsMax: number }),
     z.object({ records: number, bytes: number, isSampled: flag }),
   ],
-  begin: [z.object({ batch, peers: list(peer) }), nothing],
+  /** `dropsStrays`: the operator has given up the shard's misplaced records. */
+  begin: [z.object({ batch, peers: list(peer), dropsStrays: optional(flag) }), nothing],
   copy: [ofBatch, z.object({ done: flag, records: number, bytes: number, waitsFor: optional(text) })],
   prepare: [ofBatch, z.object({ voted: flag })],
   commit: [z.object({ batch: number, version: number, policy }), nothing],

@@ -7,11 +7,11 @@ import {
   isFromCache,
   mayBeFailure,
 } from "../protocol/gateway.ts";
+import { isGetOrHead } from "../protocol/method.ts";
 import { shardToken } from "../ring/digest.ts";
 import { ignore, type Payload } from "./body/pipe.ts";
 import { type Failure, mishap, refusal } from "./errors.ts";
 import type { Exchange } from "./exchange.ts";
-import { isGetOrHead } from "./method.ts";
 import { callShard, usesEdgeCache } from "./outbound.ts";
 import type { Fetcher } from "./platform.ts";
 import type { Target } from "./ring.ts";

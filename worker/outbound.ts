@@ -1,10 +1,10 @@
 // The request that a shard receives. docs/protocol.md has the headers.
 
+import { isGetOrHead } from "../protocol/method.ts";
 import { ROUTE_HEADER, shardBase, TOKEN_HEADER, withFreshParameter } from "../protocol/names.ts";
 import type { Address } from "../ring/address.ts";
 import type { Payload } from "./body/pipe.ts";
 import type { Exchange } from "./exchange.ts";
-import { isGetOrHead } from "./method.ts";
 import type { Fetcher } from "./platform.ts";
 import type { Target } from "./ring.ts";
 

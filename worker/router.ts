@@ -1,4 +1,6 @@
 // A request, step by step: snapshot, ring, key, place, send, answer.
+
+import { isGetOrHead } from "../protocol/method.ts";
 import { type Address, parseAddress } from "../ring/address.ts";
 import { checkedKey, type Key } from "../ring/key/index.ts";
 import type { Outcome } from "./attempt.ts";
@@ -10,7 +12,6 @@ import { Exchange } from "./exchange.ts";
 import { sendToOwner, sendWithFailover } from "./failover.ts";
 import { forwardedHeaders } from "./forwarded.ts";
 import { Isolate } from "./isolate.ts";
-import { isGetOrHead } from "./method.ts";
 import { place, placeAnywhere } from "./place.ts";
 import { type Context, localIpOf, type Platform, type RouterEnv, RUNTIME } from "./platform.ts";
 import { sendToHolders } from "./replicas/index.ts";

@@ -52,6 +52,15 @@ export class Tenures {
     return covered === end - start + 1 ? met : [...met, undefined];
   }
 
+  /** The parts of a span that have no tenure for which `counts` is true. */
+  gapsIn(span: Span, counts: (tenure: Tenure) => boolean): Span[] {
+    const met = this.within(span).filter((tenure) => tenure !== undefined && counts(tenure)) as Tenure[];
+    if (span.key !== undefined) return met.length > 0 ? [] : [span];
+    return [...met, { start: span.end + 1 }]
+      .map(({ start }, i) => ({ start: (met[i - 1]?.end ?? span.start - 1) + 1, end: start - 1 }))
+      .filter(({ start, end }) => start <= end);
+  }
+
   /** The buckets that the edits change, as they would be afterwards. */
   *editedBuckets({ everyRange, ranges = [] }: TenureEdits): Generator<[index: number, Tenure[]]> {
     if (!everyRange && ranges.length === 0) return;

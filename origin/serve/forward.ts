@@ -1,6 +1,7 @@
 import { type Item, serializeList } from "structured-headers";
 import { failureIn, isFromCache, mayBeFailure } from "../../protocol/gateway.ts";
 import type { Tenure } from "../../protocol/handoff.ts";
+import { isGetOrHead } from "../../protocol/method.ts";
 import { HOLDERS_HEADER, MOVED_HEADER, ROUTE_HEADER, shardBase, TOKEN_HEADER } from "../../protocol/names.ts";
 import { drop } from "../../protocol/quorum.ts";
 import { PEER_HEADER } from "../peers.ts";
@@ -66,7 +67,7 @@ export async function forward(
   // Node's `fetch` would decode the body and keep the header that calls it encoded.
   headers.set("accept-encoding", "identity");
   const { method } = request;
-  const stream = method === "GET" || method === "HEAD" ? null : request.body;
+  const stream = isGetOrHead(method) ? null : request.body;
   // workerd ends a chunked body cleanly when its source fails, and the peer would store the part that came.
   const body = stream && !headers.has("content-length") ? await readBody(request) : stream;
   const init = { method, headers, body, redirect: "manual", duplex: "half" } as const;

@@ -9,6 +9,7 @@ import { scopeOf } from "./batch.ts";
 import { Pause } from "./pause.ts";
 import { Receiver } from "./receiver.ts";
 import { Source } from "./source.ts";
+import { checkNoStrays } from "./strays.ts";
 
 /** One batch, up to the decision on it. */
 interface Session {
@@ -58,7 +59,7 @@ export class Participant {
     this.#last = undefined;
   }
 
-  async begin({ batch, peers }: BodyOf<"begin">): Promise<void> {
+  async begin({ batch, peers, dropsStrays }: BodyOf<"begin">): Promise<void> {
     if (this.session?.batch.id === batch.id) return;
     const shard = this.#shard;
     const { id, state } = shard;
@@ -74,6 +75,7 @@ export class Participant {
         throw conflict("ownership_differs", `shard ${id} knows of other holders than ${from.join(", ")}`);
       }
     }
+    if (!dropsStrays) await checkNoStrays(shard, batch);
     this.endSession();
     await state.update({ ...expecting(state.tenures, id, batch), profile: { sequence: batch.id }, peers });
     const pause = new Pause(shard, batch);

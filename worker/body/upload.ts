@@ -1,5 +1,5 @@
+import { isGetOrHead } from "../../protocol/method.ts";
 import type { ErrorCode } from "../errors.ts";
-import { isGetOrHead } from "../method.ts";
 import { type Platform, waitAtMost } from "../platform.ts";
 import type { Timers } from "../timers.ts";
 import type { ChunkSource } from "./fan-out.ts";

@@ -134,13 +134,14 @@ export class BatchRun {
       if (error instanceof Superseded) throw error;
       const isAtOdds = error instanceof Refused && ["ownership_differs", "vote_pending"].includes(error.code);
       if (isAtOdds) roster.state.needsSurvey = true;
+      if (error instanceof Refused && error.code === "has_strays") member.hasStrays = true;
       member.setback = failedAgain(member.setback, messageOf(error), roster.now(), RETRY_MS_MAX);
       return "failed";
     }
   }
 
   async #begin(member: Member): Promise<void> {
-    const { line } = this.#context;
+    const { roster, line } = this.#context;
     const batch = this.#batch;
     const transfers = batch.transfers.filter((_, i) =>
       this.plan.roles[i]?.voters.includes(member.address.id),
@@ -152,6 +153,7 @@ export class BatchRun {
     await line.call(member, "begin", {
       batch: { ...batch, transfers },
       peers: await line.peersFor(member, ids),
+      dropsStrays: roster.ring.pending.some(({ abandoned }) => abandoned.includes(member.address.id)),
     });
   }
 

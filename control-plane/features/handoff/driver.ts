@@ -24,7 +24,7 @@ import { Survey } from "./survey.ts";
 
 const BATCHES_AT_ONCE = 3;
 /** A batch's share of the hashes doubles after each that commits, and shrinks when a pause fails. */
-const BATCH_HASHES = { least: HASH_SPACE / 4_096, first: HASH_SPACE / 32, most: HASH_SPACE / 4 };
+const BATCH_HASHES = { least: HASH_SPACE / 4_096, first: HASH_SPACE / 32, most: HASH_SPACE / 8 };
 /** A pause that has failed is given longer, so that slow writes or a busy key get through in the end. */
 const PAUSE_MS = { first: 3_000, most: 96_000 };
 /** Shorter silences are waited out. */

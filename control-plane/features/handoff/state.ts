@@ -66,7 +66,7 @@ export interface Member {
   isRetiring?: boolean;
   /** It has records that a batch gave to others, or that an aborted one copied to it. */
   leftovers?: "handed over" | "copied";
-  /** `verify` has found misplaced records on it, which may be the only copy. */
+  /** `verify` or a batch has found misplaced records on it, which may be the only copy. */
   hasStrays?: boolean;
   leftAt?: number;
   /** Its greetings fail. */

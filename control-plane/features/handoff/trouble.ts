@@ -57,6 +57,9 @@ export function obstacleOf(roster: Roster, member: Member): string | undefined {
   }
   if (trouble !== undefined) return trouble;
   if (hasOldKit) return NEEDS_UPGRADE;
+  if (setback && member.hasStrays) {
+    return `${setback.error}. Run ${abort} and "ringway verify ${roster.name} --repair", or repeat the change with --abandon ${address.id} to give them up`;
+  }
   return setback && `${setback.error}. It is tried again; ${abort} stops that`;
 }
 

@@ -85,6 +85,28 @@ test("a handoff to a shard with misplaced records needs them settled, or given u
     expect(await ask(key)).toBe(key);
   }));
 
+test.each(["moved", "given up"])("a handoff that meets misplaced records waits until they are %s", (way) =>
+  onSmallRing("ab", {}, async (scene) => {
+    const { shards, admin, keyHeldBy, verify, settled, ask, sleep, status } = scene;
+    const key = await keyHeldBy("a");
+    const record = shards.a.disk.records.find((one) => one.key === key);
+    shards.b.disk.put([{ ...record, id: "only" }]);
+    const remove = (query = "") => admin("DELETE", `/shards/a?force=true${query}`);
+    expect((await remove()).status).toBe(202);
+    await sleep(10_000);
+    expect((await status()).handoff.error).toMatch(/misplaced records.*verify r --repair.*--abandon b/);
+    expect(shards.b.stored(key, "only")).toBe(key);
+
+    if (way === "moved") {
+      await admin("POST", "/abort");
+      await verify(true, { rehome: ["b"] });
+    }
+    expect((await remove(way === "moved" ? "" : "&abandon=b")).status).toBe(202);
+    await settled();
+    expect([await ask(key), await ask(`${key}/only`)]).toEqual([key, way === "moved" ? key : 404]);
+  }),
+);
+
 test("verify is not clean while every holder of a slot is marked down", () =>
   onSmallRing("ab", { replicas: 2, writes: "majority" }, async ({ admin, verify }) => {
     await admin("PATCH", "/shards/a", { down: true });

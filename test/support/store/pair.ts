@@ -67,7 +67,6 @@ export async function createPair(records: Record<Id, StoredRecord[]>, writes: Po
       version: 1,
       groups: [{ holders: ["a", "b"], ranges: [0, HASH_MAX] }],
       pins: [],
-      isNewDisk: true,
       recovering: false,
     });
   }

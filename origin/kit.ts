@@ -1,26 +1,19 @@
 import { CALL_HEADER, grantFor } from "../protocol/call.ts";
-import { CONTROL_CALLS } from "../protocol/handoff.ts";
 import { ROUTE_HEADER, TOKEN_HEADER } from "../protocol/names.ts";
 import { sameDigest } from "../ring/digest.ts";
-import { answerCall, type Parts, readCall } from "./calls.ts";
-import type { KitOptions } from "./options.ts";
-import { KitState } from "./ownership/state.ts";
+import { answerCall, type Parts } from "./calls.ts";
+import type { ShardOptions } from "./options.ts";
 import { PEER_HEADER } from "./peers.ts";
 import { messageOf, Refusal } from "./refusal.ts";
-import type { Place } from "./scope.ts";
-import type { Access, Handler } from "./serve/access.ts";
+import type { Handler } from "./serve/access.ts";
 import { misdirected } from "./serve/forward.ts";
 import { type Caller, parseCaller, parseRoute } from "./serve/route.ts";
-import { Server } from "./serve/server.ts";
-import { Shard } from "./shard.ts";
-import { Participant } from "./transfer/participant.ts";
 
-/** One for each shard, in one process or Durable Object, with every change to its records going through it. */
-export class OriginKit {
-  readonly #options: KitOptions;
-  #loading: Promise<Parts> | undefined;
+/** A shard's front: it checks who is calling, and tells the protocol's calls from requests. */
+export abstract class Kit {
+  readonly #options: ShardOptions;
 
-  constructor(options: KitOptions) {
+  constructor(options: ShardOptions) {
     if (!/^[0-9a-f]{64}$/.test(options.token)) {
       throw new TypeError("token must be the shard's Ringway-Token: 64 lower-case hex digits");
     }
@@ -47,10 +40,10 @@ export class OriginKit {
     }
   }
 
-  /** Guards work that no request carries, such as a WebSocket message. Rejects if the key has moved. */
-  async run<Result>(place: Place, work: (access: Access) => Result | Promise<Result>): Promise<Result> {
-    return (await this.#parts()).server.run(place, work);
-  }
+  protected abstract parts(): Promise<Parts>;
+
+  /** `body` is the greeting's. */
+  protected abstract partsToGreet(body: Uint8Array): Promise<Parts>;
 
   async #serve(request: Request, handler: Handler): Promise<Response> {
     const { headers } = request;
@@ -62,7 +55,7 @@ export class OriginKit {
     }
     const route = parseRoute(headers.get(ROUTE_HEADER), caller);
     if (route)
-      return uncached(await (await this.#parts()).server.serve(request, route, handler, caller?.shard));
+      return uncached(await (await this.parts()).server.serve(request, route, handler, caller?.shard));
     if (caller) throw new Refusal(403, "not_granted", "a grant is good only for requests with a key");
     return handler(request, undefined);
   }
@@ -72,29 +65,8 @@ export class OriginKit {
     if (!this.#isAuthentic(request.headers, caller)) throw unauthorized();
     const body = new Uint8Array(await request.arrayBuffer());
     const isGreeting = name === "hello" && !caller;
-    const parts = await (isGreeting ? this.#partsToGreet(body) : this.#parts());
+    const parts = await (isGreeting ? this.partsToGreet(body) : this.parts());
     return answerCall(parts, request, name, body, caller?.shard);
-  }
-
-  /** Only a greeting that `claims` may take the storage from another process, so that a dry run changes nothing. */
-  async #partsToGreet(body: Uint8Array): Promise<Parts> {
-    const { claims } = readCall(CONTROL_CALLS.hello[0], body);
-    if (!claims && !this.#loading) return assemble(this.#options, false);
-    const loading = this.#parts();
-    const parts = await loading;
-    const { claim } = parts.shard.state;
-    await claim.checkNow().catch((error: unknown) => {
-      if (claim.rival === undefined) throw error;
-    });
-    if (claim.rival === undefined || !claims) return parts;
-    // The control plane reaches this process, so this is the one to keep.
-    if (this.#loading === loading) this.#loading = undefined;
-    parts.participant.endSession();
-    const reloaded = await this.#parts();
-    reloaded.shard.state.claim.wasTakenBack = claim.rival !== "";
-    reloaded.shard.witnesses.compareWith(parts.shard.state.progress);
-    reloaded.shard.ownershipChanged();
-    return reloaded;
   }
 
   #isAuthentic(headers: Headers, caller: Caller | undefined): boolean {
@@ -103,20 +75,6 @@ export class OriginKit {
       ? sameDigest(grantFor(token, caller.shard), caller.grant)
       : sameDigest(token, headers.get(TOKEN_HEADER) ?? "");
   }
-
-  #parts(): Promise<Parts> {
-    this.#loading ??= assemble(this.#options, true).catch((error: unknown) => {
-      this.#loading = undefined;
-      throw error;
-    });
-    return this.#loading;
-  }
-}
-
-async function assemble(options: KitOptions, claims: boolean): Promise<Parts> {
-  const shard = new Shard(options, await KitState.load(options.storage, options.shard, claims));
-  const participant = new Participant(shard);
-  return { shard, participant, server: new Server(shard, participant) };
 }
 
 function callerOf(headers: Headers): Caller | undefined {

@@ -1,14 +1,17 @@
 import type { Place } from "./scope.ts";
 import type { Storage } from "./storage.ts";
 
-export interface KitOptions {
+export interface ShardOptions {
   /** This shard's id in the ring. */
   readonly shard: string;
   /** Its `Ringway-Token`. */
   readonly token: string;
-  readonly storage: Storage;
   /** Keys have left this shard: close the WebSockets, and end the streams, for which `hasMoved` is true. */
   onMoved?(hasMoved: (place: Place) => boolean): void;
   /** How to reach a peer, if not by `fetch` at its URL. */
   fetch?(request: Request, peer: string): Promise<Response>;
+}
+
+export interface KitOptions extends ShardOptions {
+  readonly storage: Storage;
 }

@@ -1,8 +1,8 @@
 import { serializeDictionary } from "structured-headers";
-import { callShard, grantFor } from "../protocol/call.ts";
+import { type Call, callShard, grantFor, type Send, streamFromShard } from "../protocol/call.ts";
 import type { Peer } from "../protocol/handoff.ts";
 import { shardBase } from "../protocol/names.ts";
-import type { KitOptions } from "./options.ts";
+import type { ShardOptions } from "./options.ts";
 import { conflict, messageOf } from "./refusal.ts";
 
 /** Stands in for `Ringway-Token` between shards. */
@@ -10,15 +10,17 @@ export const PEER_HEADER = "ringway-peer";
 const TIMEOUT_MS = 20_000;
 const LOG_GAP_MS = 10_000;
 
+type Terms = Partial<Pick<Call, "timeoutMs" | "instance">>;
+
 export class PeerFailure extends Error {}
 
 /** The line to the other shards. */
 export class Peers {
-  readonly #options: KitOptions;
+  readonly #options: ShardOptions;
   readonly #known: ReadonlyMap<string, Peer>;
   #loggedAt = -Infinity;
 
-  constructor(options: KitOptions, known: ReadonlyMap<string, Peer>) {
+  constructor(options: ShardOptions, known: ReadonlyMap<string, Peer>) {
     this.#options = options;
     this.#known = known;
   }
@@ -58,24 +60,34 @@ export class Peers {
     );
   }
 
-  async call(
-    to: Peer | string,
+  call(to: Peer | string, name: string, body: unknown, terms: Terms = {}): Promise<Uint8Array> {
+    return this.#make(callShard, to, { name, body, ...terms });
+  }
+
+  stream(
+    to: string,
     name: string,
     body: unknown,
-    { timeoutMs = TIMEOUT_MS, instance }: { timeoutMs?: number; instance?: string } = {},
-  ): Promise<Uint8Array> {
+    terms: Terms = {},
+  ): Promise<ReadableStream<Uint8Array> | null> {
+    return this.#make(streamFromShard, to, { name, body, ...terms });
+  }
+
+  async #make<Answer>(
+    make: (send: Send, call: Call) => Promise<Answer>,
+    to: Peer | string,
+    call: Pick<Call, "name" | "body"> & Terms,
+  ): Promise<Answer> {
     const peer = typeof to === "string" ? this.require(to) : to;
     const headers = { [PEER_HEADER]: this.credentials(peer) };
     try {
-      return await callShard((path, init) => this.send(peer, path, init), {
-        name,
-        body,
+      return await make((path, init) => this.send(peer, path, init), {
+        timeoutMs: TIMEOUT_MS,
+        ...call,
         headers,
-        instance,
-        timeoutMs,
       });
     } catch (cause) {
-      throw new PeerFailure(`${name} at ${peer.id} failed: ${messageOf(cause)}`, { cause });
+      throw new PeerFailure(`${call.name} at ${peer.id} failed: ${messageOf(cause)}`, { cause });
     }
   }
 }

@@ -1,12 +1,10 @@
-import pLimit from "p-limit";
-import type { Bar, Directory } from "../protocol/handoff.ts";
-import type { KitOptions } from "./options.ts";
+import type { Bar, Directory, Tenure } from "../protocol/handoff.ts";
+import type { ShardOptions } from "./options.ts";
 import type { KitState } from "./ownership/state.ts";
 import { Witnesses } from "./ownership/witnesses.ts";
 import { Peers } from "./peers.ts";
 import { conflict, type Refusal, unavailable } from "./refusal.ts";
 import { type Place, Scope } from "./scope.ts";
-import type { Storage } from "./storage.ts";
 import { Visits } from "./visits.ts";
 
 const BARS: Record<Bar, string> = {
@@ -18,26 +16,27 @@ const BARS: Record<Bar, string> = {
 };
 
 /** What the parts of the kit share. */
-export class Shard {
+export abstract class Shard {
   readonly id: string;
-  readonly storage: Storage;
   readonly state: KitState;
   readonly peers: Peers;
   readonly witnesses: Witnesses;
   readonly visits = new Visits();
-  /** Whatever changes ownership, or copies records, goes through here, one at a time. */
-  readonly inTurn = pLimit(1);
-  readonly #onMoved: KitOptions["onMoved"];
+  readonly #onMoved: ShardOptions["onMoved"];
 
-  constructor(options: KitOptions, state: KitState) {
+  constructor(options: ShardOptions, state: KitState) {
     this.id = options.shard;
-    this.storage = options.storage;
     this.state = state;
     this.peers = new Peers(options, state.peers);
     this.witnesses = new Witnesses(state, this.peers, () => this.ownershipChanged());
     this.visits.watchers.add(() => this.witnesses.noteWrite());
     this.#onMoved = options.onMoved?.bind(options);
   }
+
+  /** Whatever changes ownership goes through here, one at a time. */
+  abstract inTurn<Result>(work: () => Promise<Result>): Promise<Result>;
+
+  abstract hasData(): Promise<boolean>;
 
   /** Absent while the ring's handoffs are manual, as far as this shard knows. */
   get directory(): Omit<Directory, "peers"> | undefined {
@@ -51,15 +50,25 @@ export class Shard {
     return barred ?? this.witnesses.barred;
   }
 
+  /** What requests for the key go by. */
+  tenureOf(place: Place): Tenure | undefined {
+    return this.state.tenures.of(place);
+  }
+
+  /** Whether a peer may forward requests for a key with this tenure. */
+  admits(caller: string, { holders, callers }: Tenure): boolean {
+    return holders.includes(caller) || callers.includes(caller);
+  }
+
   holds(place: Place): boolean {
-    return this.state.tenures.of(place)?.holders.includes(this.id) ?? false;
+    return this.tenureOf(place)?.holders.includes(this.id) ?? false;
   }
 
   /** Where the shards agree through the owner, only it may do the work. */
   serves(place: Place, isRead: boolean): boolean {
     const { writes = "primary", reads = "primary" } = this.state.profile.directory?.policy ?? {};
     if (writes !== "primary" || (isRead && reads !== "primary")) return this.holds(place);
-    return this.state.tenures.of(place)?.holders[0] === this.id;
+    return this.tenureOf(place)?.holders[0] === this.id;
   }
 
   /** The ranges among `spans` leave out the keys that this shard knows to be pinned. */

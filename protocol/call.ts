@@ -11,7 +11,7 @@ export const INSTANCE_HEADER = "ringway-instance";
 
 export type Send = (path: string, init: RequestInit) => Promise<Response>;
 
-interface Call {
+export interface Call {
   readonly name: string;
   readonly body: unknown;
   readonly headers?: Record<string, string>;
@@ -37,7 +37,24 @@ export function grantFor(token: string, caller: string): string {
 }
 
 /** Makes a call and reads its answer, all within `timeoutMs`. Throws with the shard's reason if it refuses. */
-export async function callShard(send: Send, call: Call): Promise<Uint8Array> {
+export function callShard(send: Send, call: Call): Promise<Uint8Array> {
+  return exchange(send, call, bytesOf);
+}
+
+/** The same for a long answer, of which only the start must come in time. */
+export function streamFromShard(send: Send, call: Call): Promise<ReadableStream<Uint8Array> | null> {
+  return exchange(send, call, async ({ body }) => body);
+}
+
+async function bytesOf(response: Response): Promise<Uint8Array> {
+  return new Uint8Array(await response.arrayBuffer());
+}
+
+async function exchange<Answer>(
+  send: Send,
+  call: Call,
+  read: (response: Response) => Promise<Answer>,
+): Promise<Answer> {
   const abort = new AbortController();
   // Raced as well as signalled: Node forgets the signal of a request that it has collected, and a call that never
   // ended would keep its shard's turn for ever.
@@ -59,13 +76,14 @@ export async function callShard(send: Send, call: Call): Promise<Uint8Array> {
       signal: abort.signal,
     });
     const response = await Promise.race([sent, timedOut]);
-    const bytes = new Uint8Array(await Promise.race([response.arrayBuffer(), timedOut]));
+    if (response.ok && response.headers.get(CALL_HEADER) === call.name)
+      return await Promise.race([read(response), timedOut]);
+    const bytes = await Promise.race([bytesOf(response), timedOut]);
     // A server without the kit may answer 200 to anything, which must not pass for a vote.
     if (response.headers.get(CALL_HEADER) !== call.name) {
       throw new Error(`the answer (${response.status}) is not from the origin kit`);
     }
-    if (!response.ok) throw new Refused(parseMessage(refusal, bytes));
-    return bytes;
+    throw new Refused(parseMessage(refusal, bytes));
   } finally {
     clearTimeout(timer);
   }

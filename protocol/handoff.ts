@@ -93,6 +93,8 @@ const directory = z.object({
   peers: list(peer),
   /** The peers that keep note of this shard's progress, and confirm it after a start. */
   witnesses: ids,
+  /** All other shards of the ring. Only for a shard that keeps tables. */
+  members: optional(ids),
   ousted,
   /** The version at which the ring went back to manual handoffs. */
   releasedAt: optional(number),
@@ -108,6 +110,10 @@ const enrolment = z.object({
   ring: text,
   /** Stands for the ring's hash and seed. */
   hashing: text,
+  /** The two themselves, for a shard that keeps tables: it finds keys in rows, where no router has hashed them. */
+  hash: optional(
+    z.object({ name: z.enum(["murmur3", "siphash", "crc32", "md5"]), seed: z.union([number, text]) }),
+  ),
   version: number,
   /** `ranges` is start, end, start, end, … */
   groups: list(z.object({ holders: ids, ranges: list(hash) })),
@@ -125,8 +131,18 @@ export function rangesOf(bounds: readonly number[]): Span[] {
 const bar = z.enum(["ousted", "outdated", "swapped", "recovering", "retired"]);
 export type Bar = z.infer<typeof bar>;
 
+/** What a shard says of itself if it keeps an application's tables, rather than records. */
+const tables = z.object({
+  /** Drawn when the database was set up. */
+  database: text,
+  idBlock: optional(number),
+  warnings: list(text),
+});
+export type Tables = z.infer<typeof tables>;
+
 const greeting = z.object({
   protocol: optional(number),
+  tables: optional(tables),
   /** Names this run of the shard. Every other call must repeat it. */
   instance: optional(text),
   /** The instance that has last claimed the storage, if that is another. */
@@ -183,6 +199,8 @@ const audit = z.object({
   /** Misplaced records that no handoff left, and that may be the only copy. */
   strays: list(stray),
   unreachable: optional(text),
+  /** What a shard that keeps tables has found, and cannot mend by itself. */
+  unmended: optional(text),
   next: optional(auditCursor),
 });
 export type Audit = z.infer<typeof audit>;
@@ -219,7 +237,8 @@ export const CONTROL_CALLS = {
   /** `dropsStrays`: the operator has given up the shard's misplaced records. */
   begin: [z.object({ batch, peers: list(peer), dropsStrays: optional(flag) }), nothing],
   copy: [ofBatch, z.object({ done: flag, records: number, bytes: number, waitsFor: optional(text) })],
-  prepare: [ofBatch, z.object({ voted: flag })],
+  /** With `waitsFor` nothing is paused, and the batch goes back to copying. Only a batch of two shards may. */
+  prepare: [ofBatch, z.object({ voted: flag, waitsFor: optional(text) })],
   commit: [z.object({ batch: number, version: number, policy }), nothing],
   abort: [ofBatch, nothing],
   sweep: [z.object({ batch: number, after: optional(position) }), step],
@@ -228,6 +247,7 @@ export const CONTROL_CALLS = {
       stage: z.enum(["strays", "gather", "spread"]),
       repair: flag,
       withValues: optional(flag),
+      dropsStrays: optional(flag),
       cursor: auditCursor,
     }),
     audit,

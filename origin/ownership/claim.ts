@@ -1,105 +1,28 @@
-import { bytesToHex, randomBytes } from "@noble/hashes/utils";
-import { type Refusal, unavailable } from "../refusal.ts";
-import type { Storage } from "../storage.ts";
+import type { Refusal } from "../refusal.ts";
 
-const ENTRY = "instance";
-/** How long a look at the storage vouches that no other process has claimed it. */
-const LEASE_MS = 200;
+/** The kit's own entries, as JSON text by name. `null` removes one. */
+export type Entries = ReadonlyMap<string, string | null>;
 
-export async function readEntry(storage: Storage, name: string): Promise<string | undefined> {
-  return new Map(await storage.loadState(name)).get(name);
-}
-
-/**
- * The kit keeps ownership, pauses and changes in memory, so a storage can have only one.
- * The process that claimed it last has it, and any other stops once it sees that.
- */
-export class Claim {
-  readonly instance = bytesToHex(randomBytes(8));
+/** A process's hold on the place where a shard's entries are stored. */
+export interface Claim {
+  readonly instance: string;
   /** The instance that has taken the storage from this one. Empty if the storage was emptied or rewound. */
-  rival: string | undefined;
+  readonly rival: string | undefined;
   /** The highest mark that this process has read or stored. */
-  mark = 0;
+  mark: number;
   /** This process had lost the storage to another, which the control plane has yet to hear. */
-  wasTakenBack = false;
-  readonly #storage: Storage;
-  /** What the entry must still say: this instance, or whatever it found if it has yet to claim. */
-  #expected: string | undefined;
-  #checkedAt = -Infinity;
-  #checking: Promise<void> | undefined;
-  #displacedAt = -Infinity;
-
-  private constructor(storage: Storage, found: string | undefined) {
-    this.#storage = storage;
-    this.#expected = found;
-  }
-
-  static async on(storage: Storage): Promise<Claim> {
-    return new Claim(storage, await readEntry(storage, ENTRY));
-  }
-
-  get isFresh(): boolean {
-    return this.rival === undefined && isWithinLease(this.#checkedAt);
-  }
-
-  async take(): Promise<void> {
-    const entry = JSON.stringify(this.instance);
-    if (this.#expected === entry) return;
-    // No look may overlap the change, or it would take this process for a rival.
-    while (this.#checking) await this.#checking;
-    await this.#exclusively(async () => {
-      await this.#storage.saveState(new Map([[ENTRY, entry]]));
-      if (this.#expected !== undefined) this.#displacedAt = Date.now();
-      this.#expected = entry;
-    });
-  }
-
-  /** Throws if another process had the storage, by a look that began no earlier than a lease before this call. */
-  async check(): Promise<void> {
-    if (!this.isFresh) await this.#checking;
-    if (!this.isFresh) await this.checkNow();
-  }
-
-  /** The same, by a look that begins after this call. */
-  async checkNow(): Promise<void> {
-    await this.#checking;
-    await (this.#checking ?? this.#exclusively(() => this.#look()));
-    if (this.rival !== undefined) throw this.refusal();
-  }
-
+  wasTakenBack: boolean;
+  /** What this process knows may be acted on without another look. */
+  readonly isFresh: boolean;
+  /** Told of entries once they are durable. */
+  onEntries: (entries: Entries) => void;
+  /** Makes it fresh, or throws. */
+  check(): Promise<void>;
+  /** Takes in what the shard's other processes have stored by now. */
+  catchUp(): Promise<void>;
   /** Resolves once the process that had the storage before can acknowledge nothing more. */
-  async outlastRival(): Promise<void> {
-    if (isWithinLease(this.#displacedAt)) await new Promise((resolve) => setTimeout(resolve, LEASE_MS));
-  }
-
-  refusal(): Refusal {
-    if (!this.rival)
-      return unavailable("outdated", "this shard's storage was emptied or rewound while it ran");
-    return unavailable(
-      "second_process",
-      "another process has taken over this shard's storage, which allows only one; stop one of them",
-    );
-  }
-
-  async #look(): Promise<void> {
-    const startedAt = Date.now();
-    const { mark } = this;
-    const [entry, stored = 0] = await Promise.all(
-      [ENTRY, "mark"].map((name) => readEntry(this.#storage, name)),
-    );
-    if (entry === this.#expected && Number(stored) >= mark) this.#checkedAt = startedAt;
-    else this.rival = entry === undefined || Number(stored) < mark ? "" : String(JSON.parse(entry));
-  }
-
-  #exclusively(work: () => Promise<void>): Promise<void> {
-    this.#checking = work().finally(() => {
-      this.#checking = undefined;
-    });
-    return this.#checking;
-  }
-}
-
-function isWithinLease(since: number): boolean {
-  const elapsedMs = Date.now() - since;
-  return elapsedMs >= 0 && elapsedMs < LEASE_MS;
+  outlastRival(): Promise<void>;
+  /** `collect` sees every earlier change, and may be called more than once. */
+  save(collect: () => Entries): Promise<void>;
+  refusal(): Refusal;
 }

@@ -5,12 +5,12 @@ import {
   type Directory,
   type Enrolment,
   type Greeting,
-  HASH_MAX,
   PROTOCOL,
 } from "../../protocol/handoff.ts";
 import { conflict } from "../refusal.ts";
 import type { Shard } from "../shard.ts";
 import { enrolled } from "./edits.ts";
+import type { Update } from "./state.ts";
 
 const RETIRE_DRAIN_MS = 20_000;
 
@@ -53,8 +53,8 @@ export async function greet(shard: Shard, { tenures }: BodyOf<"hello">): Promise
 }
 
 /** The shard holds exactly this from now on. It ends any vote: the control plane has decided by then. */
-export async function enrol(shard: Shard, enrolment: Enrolment): Promise<void> {
-  const { id, state, storage } = shard;
+export async function enrol(shard: Shard, enrolment: Enrolment, others?: Update["others"]): Promise<void> {
+  const { id, state } = shard;
   const { peers, ...directory } = enrolment.directory;
   const { ring, hashing, version, recovering } = enrolment;
   const { sequence } = directory;
@@ -64,7 +64,7 @@ export async function enrol(shard: Shard, enrolment: Enrolment): Promise<void> {
   const isOwn = old?.hashing === hashing && (old.ring ?? ring) === ring && (old.shard ?? id) === id;
   // Data may be moved by hand between the shards of a manual ring, disks and all.
   const isGuarded = old !== undefined && (old.hashing !== hashing || shard.directory !== undefined);
-  if (!isOwn && isGuarded && (await storage.scan(0, HASH_MAX, undefined, 1, true)).length > 0) {
+  if (!isOwn && isGuarded && (await shard.hasData())) {
     const isNamesake = (old.ring ?? ring) === ring && (old.shard ?? id) === id;
     throw conflict(
       "other_ring",
@@ -86,6 +86,7 @@ export async function enrol(shard: Shard, enrolment: Enrolment): Promise<void> {
     },
     vote: null,
     peers,
+    others,
   });
   shard.witnesses.reset();
   shard.ownershipChanged();

@@ -2,8 +2,7 @@
 import pLimit from "p-limit";
 import type { Bar, Batch, Directory, Peer, Tenure } from "../../protocol/handoff.ts";
 import { type Progress, type Runs, withRun } from "../../protocol/progress.ts";
-import type { Storage } from "../storage.ts";
-import { Claim, readEntry } from "./claim.ts";
+import type { Claim } from "./claim.ts";
 import { type TenureEdits, Tenures } from "./tenures.ts";
 
 interface Enrolled {
@@ -32,6 +31,8 @@ export interface Update extends TenureEdits {
   readonly profile?: Partial<Profile>;
   readonly vote?: Batch | null;
   readonly peers?: readonly Peer[];
+  /** Of `KitState.others`. `null` removes one. */
+  readonly others?: Iterable<readonly [name: string, value: unknown]>;
 }
 
 export class KitState {
@@ -42,29 +43,19 @@ export class KitState {
   readonly tenures = new Tenures();
   /** The progress that other shards have reported to this one. */
   readonly witnessed = new Map<string, Progress>();
+  /** The entries that only one kind of kit has. */
+  readonly others = new Map<string, unknown>();
   readonly claim: Claim;
   /** Told whenever `progress` has risen. */
   onProgress: (() => void) | undefined;
-  readonly #storage: Storage;
   readonly #inTurn = pLimit(1);
   #runs: Runs = [];
 
-  private constructor(storage: Storage, claim: Claim) {
-    this.#storage = storage;
+  constructor(claim: Claim) {
     this.claim = claim;
-  }
-
-  /** With `claims`, a storage that is enrolled as this shard is taken from any other process. */
-  static async load(storage: Storage, shard: string, claims: boolean): Promise<KitState> {
-    const state = new KitState(storage, await Claim.on(storage));
-    const { enrolled, directory }: Partial<Profile> = JSON.parse(
-      (await readEntry(storage, "profile")) ?? "{}",
-    );
-    const isOwn = enrolled !== undefined && (enrolled.shard ?? shard) === shard;
-    // First, so that whatever the other process has acknowledged is read here.
-    if (claims && isOwn && directory?.releasedAt === undefined) await state.claim.take();
-    for (const [name, json] of await storage.loadState()) state.#remember(name, JSON.parse(json));
-    return state;
+    claim.onEntries = (entries) => {
+      for (const [name, json] of entries) this.#remember(name, json === null ? null : JSON.parse(json));
+    };
   }
 
   get progress(): Progress | undefined {
@@ -72,11 +63,22 @@ export class KitState {
     return enrolled && { disk: enrolled.sequence, mark: this.claim.mark, runs: this.#runs };
   }
 
-  /** Takes effect only once it is durable, and raises the mark: an image from before it is then known to be old. */
-  async update({ profile, vote, peers = [], ...edits }: Update = {}): Promise<void> {
+  /**
+   * Takes effect only once it is durable, and raises the mark: an image from before it is then known to be old.
+   * Given as a function, it is worked out from the very state that it changes.
+   */
+  async update(update: Update | (() => Update) = {}): Promise<void> {
     // A save of the last process may still be on its way, and would take this one's mark back.
     await this.claim.outlastRival();
     await this.#save((changes) => {
+      const {
+        profile,
+        vote,
+        peers = [],
+        others = [],
+        ...edits
+      } = typeof update === "function" ? update() : update;
+      for (const [name, value] of others) changes.set(name, value);
       const mark = this.claim.mark + 1;
       changes.set("mark", mark).set("runs", withRun(this.#runs, mark, this.claim.instance));
       if (profile) changes.set("profile", { ...this.profile, ...profile });
@@ -89,8 +91,9 @@ export class KitState {
     this.onProgress?.();
   }
 
-  witness(shard: string, progress: Progress): Promise<void> {
-    return this.#save((changes) => changes.set(`witnessed/${shard}`, progress));
+  /** Leaves the mark as it is. */
+  note(name: string, value: unknown): Promise<void> {
+    return this.#save((changes) => changes.set(name, value));
   }
 
   knows({ id, url, grant }: Peer): boolean {
@@ -99,19 +102,15 @@ export class KitState {
   }
 
   #save(collect: (changes: Map<string, unknown>) => void): Promise<void> {
-    return this.#inTurn(async () => {
-      // Or the new mark would hide that an old image has been put back.
-      await this.claim.checkNow();
-      await this.claim.take();
-      const changes = new Map<string, unknown>();
-      collect(changes);
-      await this.#storage.saveState(
-        new Map([...changes].map(([name, value]) => [name, value === null ? null : JSON.stringify(value)])),
-      );
-      // A process that claimed the storage meanwhile may have loaded it without these changes.
-      await this.claim.checkNow();
-      for (const [name, value] of changes) this.#remember(name, value);
-    });
+    return this.#inTurn(() =>
+      this.claim.save(() => {
+        const changes = new Map<string, unknown>();
+        collect(changes);
+        return new Map(
+          [...changes].map(([name, value]) => [name, value === null ? null : JSON.stringify(value)]),
+        );
+      }),
+    );
   }
 
   /** The values are the kit's own, so they are not checked again. */
@@ -126,5 +125,7 @@ export class KitState {
     else if (kind === "ranges") this.tenures.buckets[Number(part)] = value as Tenure[];
     else if (kind === "pin" && value === null) this.tenures.pins.delete(decodeURIComponent(part));
     else if (kind === "pin") this.tenures.pins.set(decodeURIComponent(part), value as Tenure);
+    else if (value === null) this.others.delete(name);
+    else this.others.set(name, value);
   }
 }

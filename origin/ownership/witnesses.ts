@@ -106,7 +106,7 @@ export class Witnesses {
   async testify(caller: string, { progress }: z.infer<typeof report>): Promise<z.infer<typeof testimony>> {
     const state = this.#state;
     const known = state.witnessed.get(caller);
-    if (progress && furthest(known, progress) !== known) await state.witness(caller, progress);
+    if (progress && furthest(known, progress) !== known) await state.note(`witnessed/${caller}`, progress);
     const oustedAt = state.profile.directory?.ousted.find(([id]) => id === caller)?.[1] ?? 0;
     return { progress: known, oustedAt };
   }
@@ -156,6 +156,8 @@ export class Witnesses {
     const answers = await Promise.allSettled(
       ids.map(async (id) => {
         const answer = await this.#peers.call(id, "standing", body, { timeoutMs: TIMEOUT_MS });
+        // Another process of this shard may have reported a later mark.
+        await this.#state.claim.catchUp();
         this.#hear(parseMessage(testimony, answer));
         return id;
       }),

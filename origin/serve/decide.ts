@@ -3,8 +3,12 @@ import type { Tenure } from "../../protocol/handoff.ts";
 import { type Refusal, unavailable } from "../refusal.ts";
 import type { Place } from "../scope.ts";
 import type { Shard } from "../shard.ts";
-import type { Participant } from "../transfer/participant.ts";
 import type { Route } from "./route.ts";
+
+export interface Pauses {
+  /** Whether a request for the key must wait for a decision. */
+  holds(place: Place, isWrite: boolean): boolean;
+}
 
 export type Obstacle =
   | { readonly kind: "refuse"; readonly refusal: Refusal }
@@ -32,7 +36,7 @@ export interface Arrival {
   readonly caller?: string;
 }
 
-export function decide(shard: Shard, participant: Participant, arrival: Arrival): Decision {
+export function decide(shard: Shard, pauses: Pauses, arrival: Arrival): Decision {
   const { route, isRead, caller } = arrival;
   const { enrolled, directory } = shard.state.profile;
   if (shard.state.claim.rival !== undefined) return { kind: "refuse", refusal: shard.state.claim.refusal() };
@@ -46,17 +50,17 @@ export function decide(shard: Shard, participant: Participant, arrival: Arrival)
   if (shard.barred === "ousted") return { kind: "misdirect", version: route.version };
   if (shard.directory && enrolled?.ring && route.ring && route.ring !== enrolled.ring)
     return { kind: "refuse", refusal: shard.refusalFor("swapped") };
-  const obstacle = obstacleFor(shard, participant, route, !isRead);
+  const obstacle = obstacleFor(shard, pauses, route, !isRead);
   if (obstacle) return obstacle;
   if (!directory || (!shard.directory && isLater)) {
     const detail = 'the control plane has not given this shard its ownership; see "ringway status"';
     return { kind: "wait", refusal: unavailable("not_enrolled", detail) };
   }
 
-  const tenure = shard.state.tenures.of(route);
+  const tenure = shard.tenureOf(route);
   const [owner] = tenure?.holders ?? [];
   if (!tenure || owner === undefined) return { kind: "misdirect", version: route.version };
-  if (caller !== undefined && !tenure.holders.includes(caller) && !tenure.callers.includes(caller)) {
+  if (caller !== undefined && !shard.admits(caller, tenure)) {
     return { kind: "misdirect", version: tenure.version, holder: shard.id };
   }
   const asRead = isRead && !arrival.isForWrite;
@@ -77,14 +81,14 @@ export function decide(shard: Shard, participant: Participant, arrival: Arrival)
 /** What keeps any work on the key from starting. */
 export function obstacleFor(
   shard: Shard,
-  participant: Participant,
+  pauses: Pauses,
   place: Place,
   isWrite: boolean,
 ): Obstacle | undefined {
   const { barred } = shard;
   if (barred === "recovering") return { kind: "wait", refusal: shard.refusalFor(barred) };
   if (barred && barred !== "retired") return { kind: "refuse", refusal: shard.refusalFor(barred) };
-  if (participant.holds(place, isWrite) || (isWrite && shard.visits.lockedKey === place.key)) {
+  if (pauses.holds(place, isWrite) || (isWrite && shard.visits.lockedKey === place.key)) {
     return { kind: "wait", refusal: unavailable("handoff_pending", "the key is changing holders") };
   }
   return undefined;

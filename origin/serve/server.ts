@@ -3,13 +3,13 @@ import type { Tenure } from "../../protocol/handoff.ts";
 import { HOLDERS_HEADER, MOVED_HEADER, STAMP_HEADER } from "../../protocol/names.ts";
 import { drop, isRead, QUORUM_HEADER } from "../../protocol/quorum.ts";
 import { Stamps } from "../../protocol/stamp.ts";
+import { RecordShard } from "../record-shard.ts";
 import { Refusal, unavailable } from "../refusal.ts";
 import type { Place } from "../scope.ts";
 import type { Shard } from "../shard.ts";
-import type { Participant } from "../transfer/participant.ts";
 import type { Visit } from "../visits.ts";
 import { type Access, accessFor, checkAboveFloor, type Handler } from "./access.ts";
-import { confirmationFor, type Decision, decide, type Obstacle, obstacleFor } from "./decide.ts";
+import { confirmationFor, type Decision, decide, type Obstacle, obstacleFor, type Pauses } from "./decide.ts";
 import { forward, misdirected, withHolders, withMoved } from "./forward.ts";
 import { type Holders, relay, stampOnly } from "./relay.ts";
 import { movedHeader, type Route } from "./route.ts";
@@ -21,12 +21,12 @@ const CONFIRM_AGAIN_MS = 1_000;
 
 export class Server {
   readonly #shard: Shard;
-  readonly #participant: Participant;
+  readonly #pauses: Pauses;
   readonly #stamps = new Stamps();
 
-  constructor(shard: Shard, participant: Participant) {
+  constructor(shard: Shard, pauses: Pauses) {
     this.#shard = shard;
-    this.#participant = participant;
+    this.#pauses = pauses;
   }
 
   /** `caller` is the peer that forwarded the request, if one did. */
@@ -40,7 +40,7 @@ export class Server {
       hasStamp: headers.has(STAMP_HEADER) || headers.has(TAKE_HEADER),
       isUpgrade: headers.has("upgrade"),
     };
-    const decideNow = (): Decision => decide(this.#shard, this.#participant, arrival);
+    const decideNow = (): Decision => decide(this.#shard, this.#pauses, arrival);
     for (;;) {
       const response = await this.#whenClear(decideNow, (decision) =>
         this.#act(decision, request, route, handler),
@@ -53,7 +53,7 @@ export class Server {
   run<Result>(place: Place, work: (access: Access) => Result | Promise<Result>): Promise<Result> {
     const shard = this.#shard;
     const decideNow = (): Obstacle | { kind: "serve" } =>
-      obstacleFor(shard, this.#participant, place, true) ?? confirmationFor(shard) ?? { kind: "serve" };
+      obstacleFor(shard, this.#pauses, place, true) ?? confirmationFor(shard) ?? { kind: "serve" };
     return this.#whenClear(decideNow, () => {
       if (shard.directory && (shard.barred || !shard.holds(place)))
         throw new Refusal(421, "not_the_holder", "this shard does not hold the key");
@@ -127,7 +127,8 @@ export class Server {
     checkAboveFloor(shard, given);
     const policy = tenure && shard.state.profile.directory?.policy;
     const visit = shard.visits.enter(route, !isReading);
-    if (headers.has(TAKE_HEADER)) return this.#during(visit, () => take(shard, visit, headers));
+    if (headers.has(TAKE_HEADER) && shard instanceof RecordShard)
+      return this.#during(visit, () => take(shard, visit, headers));
 
     const idsRead = new Set<string>();
     const access = accessFor(shard, visit, {
@@ -173,7 +174,7 @@ export class Server {
     });
     const response = await Promise.race([work, moved]);
     // A read that wrote after the pause began may have missed the copy, so it stands only if the key stays.
-    const isHeld = (): boolean => visit.isWrite && this.#participant.holds(visit, false);
+    const isHeld = (): boolean => visit.isWrite && this.#pauses.holds(visit, false);
     if (response && isHeld()) await shard.visits.until(() => !isHeld(), HOLD_MS);
     if (response && !isHeld() && !(visit.isWrite && hasMoved())) return response;
     work.then(

@@ -3,8 +3,8 @@
 import * as z from "zod/mini";
 import { drop, majorityOf, Quorum } from "../../protocol/quorum.ts";
 import { PeerFailure } from "../peers.ts";
+import type { RecordShard } from "../record-shard.ts";
 import { Scope, spanOf } from "../scope.ts";
-import type { Shard } from "../shard.ts";
 import { reconcile } from "../transfer/reconcile.ts";
 import type { Visit } from "../visits.ts";
 import { bodiless, gather, type Holders, noQuorum } from "./relay.ts";
@@ -38,7 +38,11 @@ export async function writeBack(
   throw noQuorum();
 }
 
-export async function take({ storage, peers }: Shard, visit: Visit, headers: Headers): Promise<Response> {
+export async function take(
+  { storage, peers }: RecordShard,
+  visit: Visit,
+  headers: Headers,
+): Promise<Response> {
   const { from, ids } = parseOrder(headers.get(TAKE_HEADER) ?? "");
   await reconcile({
     storage,

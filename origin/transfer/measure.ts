@@ -1,5 +1,5 @@
 import type { AnswerOf, BodyOf, Span } from "../../protocol/handoff.ts";
-import type { Shard } from "../shard.ts";
+import type { RecordShard } from "../record-shard.ts";
 import { sizeOf } from "../storage.ts";
 
 const BYTES_PER_RECORD_MAX = 4_096;
@@ -7,7 +7,7 @@ const BYTES_BETWEEN_BREAKS = 2 * 1024 * 1024;
 
 /** Counts the records of some spans. Past `recordsMax` it scales up from the hashes read, over which keys lie evenly. */
 export async function measure(
-  shard: Shard,
+  shard: RecordShard,
   { spans, recordsMax }: BodyOf<"measure">,
 ): Promise<AnswerOf<"measure">> {
   shard.requireService();

@@ -1,15 +1,15 @@
 // A shard's side of two-phase commit. Its calls take turns.
 import type { AnswerOf, Batch, BodyOf } from "../../protocol/handoff.ts";
-import { committed, expecting } from "../ownership/edits.ts";
-import { checkNotLate, keepsTombstones } from "../ownership/enrolment.ts";
+import type { RecordShard } from "../record-shard.ts";
 import { conflict } from "../refusal.ts";
 import type { Place, Scope } from "../scope.ts";
-import type { Shard } from "../shard.ts";
+import type { Pauses } from "../serve/decide.ts";
 import { scopeOf } from "./batch.ts";
 import { Pause } from "./pause.ts";
 import { Receiver } from "./receiver.ts";
 import { Source } from "./source.ts";
 import { checkNoStrays } from "./strays.ts";
+import { aborting, beginning, checkCanBegin, committing } from "./votes.ts";
 
 /** One batch, up to the decision on it. */
 interface Session {
@@ -19,12 +19,12 @@ interface Session {
   readonly receiver: Receiver;
 }
 
-export class Participant {
-  readonly #shard: Shard;
+export class Participant implements Pauses {
+  readonly #shard: RecordShard;
   #last: Session | undefined;
   #voted: { readonly batch: Batch; readonly scope: Scope } | undefined;
 
-  constructor(shard: Shard) {
+  constructor(shard: RecordShard) {
     this.#shard = shard;
     shard.visits.watchers.add((write) => this.session?.source.note(write));
   }
@@ -40,7 +40,6 @@ export class Participant {
     throw conflict("batch_ended", `shard ${this.#shard.id} has given up this batch, or restarted`);
   }
 
-  /** Whether a request for the key must wait for a decision. */
   holds(place: Place, isWrite: boolean): boolean {
     const { vote } = this.#shard.state;
     if (vote && this.#voted?.batch !== vote) this.#voted = { batch: vote, scope: scopeOf(vote) };
@@ -63,21 +62,10 @@ export class Participant {
     if (this.session?.batch.id === batch.id) return;
     const shard = this.#shard;
     const { id, state } = shard;
-    shard.requireService();
-    if (state.vote)
-      throw conflict("vote_pending", `shard ${id} awaits the decision on batch ${state.vote.id}`);
-    // Also refuses this same batch after a restart, when the changes made meanwhile are forgotten.
-    checkNotLate(shard, batch.id);
-    for (const { spans, from } of batch.transfers) {
-      const isExpected = (holders: readonly string[]): boolean =>
-        from.includes(id) ? from.every((holder) => holders.includes(holder)) : !holders.includes(id);
-      if (!spans.every((span) => state.tenures.within(span).every((one) => isExpected(one?.holders ?? [])))) {
-        throw conflict("ownership_differs", `shard ${id} knows of other holders than ${from.join(", ")}`);
-      }
-    }
+    checkCanBegin(shard, batch);
     if (!dropsStrays) await checkNoStrays(shard, batch);
     this.endSession();
-    await state.update({ ...expecting(state.tenures, id, batch), profile: { sequence: batch.id }, peers });
+    await state.update(beginning(shard, { batch, peers }));
     const pause = new Pause(shard, batch);
     this.#last = { batch, pause, source: new Source(id, batch, pause), receiver: new Receiver(shard, batch) };
   }
@@ -101,26 +89,20 @@ export class Participant {
     return { voted: true };
   }
 
-  async commit({ batch, version, policy }: BodyOf<"commit">): Promise<void> {
-    const { id, state } = this.#shard;
-    const { vote, profile } = state;
-    const known = profile.directory;
-    if (vote?.id !== batch || !known) return;
-    await state.update({
-      ...committed(state.tenures, id, vote, version),
-      profile: { version, directory: { ...known, policy, keepsTombstones: keepsTombstones(known) } },
-      vote: null,
-    });
+  async commit(decision: BodyOf<"commit">): Promise<void> {
+    const update = committing(this.#shard, decision);
+    if (!update) return;
+    await this.#shard.state.update(update);
     this.endSession();
     this.#shard.ownershipChanged();
   }
 
   /** The copy stays, so that another try sends only what differs. */
-  async abort({ batch }: BodyOf<"abort">): Promise<void> {
+  async abort(decision: BodyOf<"abort">): Promise<void> {
     const { state, visits } = this.#shard;
-    if (batch < state.profile.sequence || (state.vote && state.vote.id !== batch)) return;
-    // Written even with no vote in memory: one whose saving seemed to fail may be on disk.
-    await state.update({ profile: { sequence: batch }, vote: null });
+    const update = aborting(this.#shard, decision);
+    if (!update) return;
+    await state.update(update);
     this.endSession();
     visits.wake();
   }

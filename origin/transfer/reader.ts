@@ -1,13 +1,13 @@
+import type { RecordShard } from "../record-shard.ts";
 import { conflict, Refusal } from "../refusal.ts";
 import type { Place, Window } from "../scope.ts";
-import type { Shard } from "../shard.ts";
 import type { StoredRecord } from "../storage.ts";
 import type { Participant } from "./participant.ts";
 import type { Reader, Selection } from "./summary.ts";
 
 /** A grant proves who is calling. This decides which records it is good for. */
 export async function readerFor(
-  shard: Shard,
+  shard: RecordShard,
   participant: Participant,
   caller: string,
   { spans, isLeftover }: Selection,

@@ -1,9 +1,9 @@
 // A shard's part in a batch as the one that copies.
 import { parseMessage } from "../../protocol/call.ts";
 import type { AnswerOf, Batch, Position, Span, Transfer } from "../../protocol/handoff.ts";
+import type { RecordShard } from "../record-shard.ts";
 import { conflict } from "../refusal.ts";
 import { Scope } from "../scope.ts";
-import type { Shard } from "../shard.ts";
 import { partnersOf, scopeOf } from "./batch.ts";
 import { CHANGES_MAX, type Changes, changes } from "./change-log.ts";
 import { type Mode, type Reconciliation, reconcile, reconcileStep, type Taken } from "./reconcile.ts";
@@ -32,7 +32,7 @@ interface Feed {
 
 export class Receiver {
   isCopied: boolean;
-  readonly #shard: Shard;
+  readonly #shard: RecordShard;
   readonly #batch: Batch;
   readonly #mode: Mode;
   readonly #feeds: readonly Feed[];
@@ -42,7 +42,7 @@ export class Receiver {
   #isAgreed = false;
   #taken: Taken = { records: 0, bytes: 0 };
 
-  constructor(shard: Shard, batch: Batch) {
+  constructor(shard: RecordShard, batch: Batch) {
     this.#shard = shard;
     this.#batch = batch;
     this.#mode = batch.merges ? "merge" : "mirror";

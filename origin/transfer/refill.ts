@@ -1,10 +1,10 @@
 // Fills a disk that is new, or has lost records, from one other copy. The shard serves nothing meanwhile.
 import type { AnswerOf, BodyOf, Tenure } from "../../protocol/handoff.ts";
+import type { RecordShard } from "../record-shard.ts";
 import { conflict } from "../refusal.ts";
-import type { Shard } from "../shard.ts";
 import { type Reconciliation, reconcileStep } from "./reconcile.ts";
 
-export async function refill(shard: Shard, order: BodyOf<"refill">): Promise<AnswerOf<"refill">> {
+export async function refill(shard: RecordShard, order: BodyOf<"refill">): Promise<AnswerOf<"refill">> {
   const { id, state, storage, peers } = shard;
   const { peer, instance, spans, earlier, expiredBelow, after } = order;
   if (shard.barred !== "recovering") throw conflict("in_service", `shard ${id} is not being refilled`);

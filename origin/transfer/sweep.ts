@@ -1,7 +1,7 @@
 import type { AnswerOf, BodyOf } from "../../protocol/handoff.ts";
 import { isGivenUp } from "../ownership/edits.ts";
+import type { RecordShard } from "../record-shard.ts";
 import type { Place } from "../scope.ts";
-import type { Shard } from "../shard.ts";
 import { positionOf } from "../storage.ts";
 import type { Participant } from "./participant.ts";
 
@@ -9,14 +9,14 @@ import type { Participant } from "./participant.ts";
 const STEP_RECORDS = 2_048;
 
 /** Whether a handoff has left the key's records here. Any others that are misplaced may be the only copy. */
-export function isLeftover(shard: Shard, participant: Participant, place: Place): boolean {
+export function isLeftover(shard: RecordShard, participant: Participant, place: Place): boolean {
   const tenure = shard.state.tenures.of(place);
   return tenure !== undefined && isGivenUp(shard.id, tenure) && !participant.needs(place);
 }
 
 /** Deletes the copies that this batch and earlier ones left, so a late or repeated call does no harm. */
 export async function sweep(
-  shard: Shard,
+  shard: RecordShard,
   participant: Participant,
   { batch, after }: BodyOf<"sweep">,
 ): Promise<AnswerOf<"sweep">> {

@@ -11,10 +11,10 @@ import {
   type Tenure,
 } from "../../protocol/handoff.ts";
 import { PeerFailure } from "../peers.ts";
+import type { RecordShard } from "../record-shard.ts";
 import { conflict } from "../refusal.ts";
 import { Scope } from "../scope.ts";
 import type { Server } from "../serve/server.ts";
-import type { Shard } from "../shard.ts";
 import { positionOf, sizeOf } from "../storage.ts";
 import type { Participant } from "../transfer/participant.ts";
 import { reconcileStep } from "../transfer/reconcile.ts";
@@ -28,7 +28,11 @@ const NOTHING: Audit = { records: 0, findings: [], found: 0, strays: [] };
 
 export const EVERYTHING = new Scope([{ start: 0, end: HASH_MAX }]);
 
-export async function audit(shard: Shard, participant: Participant, order: BodyOf<"audit">): Promise<Audit> {
+export async function audit(
+  shard: RecordShard,
+  participant: Participant,
+  order: BodyOf<"audit">,
+): Promise<Audit> {
   shard.requireService();
   if (participant.session || shard.state.vote)
     throw conflict("in_handoff", `shard ${shard.id} is in a handoff`);
@@ -37,7 +41,7 @@ export async function audit(shard: Shard, participant: Participant, order: BodyO
 
 /** Says for each stray whether this shard has one as new, after storing those that come with their values. */
 export async function deliver(
-  shard: Shard,
+  shard: RecordShard,
   server: Server,
   strays: readonly Stray[],
 ): Promise<AnswerOf<"deliver">> {
@@ -58,7 +62,7 @@ export async function deliver(
 }
 
 export async function discard(
-  shard: Shard,
+  shard: RecordShard,
   participant: Participant,
   { positions }: BodyOf<"discard">,
 ): Promise<void> {
@@ -66,7 +70,11 @@ export async function discard(
   await shard.storage.remove(positions.filter((position) => !participant.needs(position)));
 }
 
-async function findStrays(shard: Shard, participant: Participant, order: BodyOf<"audit">): Promise<Audit> {
+async function findStrays(
+  shard: RecordShard,
+  participant: Participant,
+  order: BodyOf<"audit">,
+): Promise<Audit> {
   const findings: Finding[] = [];
   const strays: Stray[] = [];
   let [records, bytes] = [0, 0];
@@ -99,7 +107,10 @@ async function findStrays(shard: Shard, participant: Participant, order: BodyOf<
  * In `gather` an owner takes the newest records from the other holders. In `spread` they take them from it.
  * Neither deletes anything: a delete travels as its tombstone.
  */
-async function compareWithPeer(shard: Shard, { stage, repair, cursor }: BodyOf<"audit">): Promise<Audit> {
+async function compareWithPeer(
+  shard: RecordShard,
+  { stage, repair, cursor }: BodyOf<"audit">,
+): Promise<Audit> {
   const { id, state, storage, peers } = shard;
   const sourcesOf = ({ holders }: Tenure): readonly string[] => {
     if (stage === "spread") return holders.slice(0, 1);

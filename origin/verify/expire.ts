@@ -1,13 +1,16 @@
 import type { AnswerOf, BodyOf, Position } from "../../protocol/handoff.ts";
+import type { RecordShard } from "../record-shard.ts";
 import { conflict } from "../refusal.ts";
-import type { Shard } from "../shard.ts";
 import { positionOf, type StoredRecord } from "../storage.ts";
 import { EVERYTHING } from "./audit.ts";
 
 const STEP_RECORDS = 2_048;
 
 /** Deletes old tombstones. The control plane has seen to it that every holder has them, and refuses older writes. */
-export async function expire(shard: Shard, { below, after }: BodyOf<"expire">): Promise<AnswerOf<"expire">> {
+export async function expire(
+  shard: RecordShard,
+  { below, after }: BodyOf<"expire">,
+): Promise<AnswerOf<"expire">> {
   const { state, storage } = shard;
   if ((shard.requireService().floor ?? "") < below)
     throw conflict("floor_too_low", `shard ${shard.id} still takes writes from before ${below}`);

@@ -81,6 +81,10 @@ export class BatchRun {
       const done = await Promise.all(wave.map((id) => allowance.connect(() => this.#ask(phase, id))));
       if (done.includes("failed"))
         return this.#decide({ name: "aborted", failedIn: phase.name }, { ...allowance, calls });
+      if (done.includes("deferred")) {
+        this.phase = { name: "copy", waiting: this.#receivers };
+        return;
+      }
       this.phase = this.#after(
         phase,
         wave,
@@ -114,7 +118,7 @@ export class BatchRun {
     }
   }
 
-  async #ask({ name }: OpenPhase, id: string): Promise<"done" | "more" | "failed"> {
+  async #ask({ name }: OpenPhase, id: string): Promise<"done" | "more" | "deferred" | "failed"> {
     const { roster, line } = this.#context;
     const member = roster.member(id);
     const { id: batch, pauseMs } = this.#batch;
@@ -127,7 +131,11 @@ export class BatchRun {
         this.waitsFor = waitsFor === undefined ? undefined : { shard: id, what: waitsFor };
         return done ? "done" : "more";
       }
-      const { voted } = await line.call(member, "prepare", { batch }, 2 * pauseMs);
+      const { voted, waitsFor } = await line.call(member, "prepare", { batch }, 2 * pauseMs);
+      if (waitsFor !== undefined && name === "finish") {
+        this.waitsFor = { shard: id, what: waitsFor };
+        return "deferred";
+      }
       if (!voted && name === "vote") throw new Error("a receiver did not take its last changes");
       return voted ? "done" : "more";
     } catch (error) {

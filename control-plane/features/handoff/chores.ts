@@ -8,6 +8,7 @@ import { holdingsOf } from "./holdings.ts";
 import type { Callee } from "./line.ts";
 import { Superseded } from "./roster.ts";
 import { acknowledge, type Decision, failedAgain, type Member } from "./state.ts";
+import { takeIdBlock, whyUnfit } from "./tables.ts";
 
 const RETRY_MS_MAX = 10_000;
 
@@ -46,18 +47,27 @@ export async function sendOwnership(
 ): Promise<void> {
   const hashing = await roster.hashing();
   const { layout, version } = roster.ring;
-  const { groups, pins } = holdingsOf(layout, callee.address.id);
+  const { address, tables, contact } = callee;
+  const unfit = whyUnfit(roster, address.id, tables, layout.spec);
+  if (unfit) {
+    // Only a greeting can show that it has been put right.
+    if (contact) contact.isVetted = false;
+    throw new Error(`it ${unfit}`);
+  }
+  const { groups, pins } = holdingsOf(layout, address.id);
   const concerned = [...groups.flatMap(({ holders }) => holders), ...pins.map(({ holder }) => holder)];
   const directory = await line.directoryFor(callee, concerned);
   await line.call(callee, "enrol", {
     directory,
     ring: roster.name,
     hashing,
+    hash: tables && { name: layout.spec.hash, seed: layout.spec.seed },
     version,
     groups,
     pins,
     recovering,
   });
+  takeIdBlock(roster, address.id, tables);
 }
 
 /** Puts a shard into service. */

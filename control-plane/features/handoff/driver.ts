@@ -21,6 +21,7 @@ import { Relocation } from "./relocation.ts";
 import { Superseded } from "./roster.ts";
 import { failedAgain, type Member, owedTo } from "./state.ts";
 import { Survey } from "./survey.ts";
+import { keepsTables } from "./tables.ts";
 
 const BATCHES_AT_ONCE = 3;
 /** A batch's share of the hashes doubles after each that commits, and shrinks when a pause fails. */
@@ -229,6 +230,7 @@ export class Driver {
       firstHash: this.#firstHash,
       hashesMax: this.#hashesMax,
       open: this.batches[0]?.plan.effect,
+      isPairwise: keepsTables(roster),
       isAway: (id) => isAway(roster.member(id), now),
       isReady: (id) => this.#isReady(roster.member(id), now),
     });
@@ -294,6 +296,10 @@ export class Driver {
       answering.some(({ address, stage }) => stage.name === "current" && owedTo(state, address.id))
     )
       return;
+    // Its sweep ends only once the tenants that signed up there have left too.
+    const isEmptying = ({ address, tables, leftovers }: Member): boolean =>
+      Boolean(tables && leftovers) && !staged.layout.spec.shards.some(({ id }) => id === address.id);
+    if (answering.some(isEmptying)) return;
     this.#arrivedAt ??= now;
     const isSmall = (state.moved?.records ?? 0) <= SWEEP_GRACE.recordsMax;
     const sweepsUntil = this.#arrivedAt + (isSmall ? SWEEP_GRACE.ms : 0);

@@ -93,6 +93,7 @@ function stateAfter(
     members,
     sequence: old?.sequence ?? 0,
     expiry: old?.expiry,
+    idBlocks: isNew ? undefined : old?.idBlocks,
     isNew,
     needsSurvey: isNew && !old,
   });

@@ -44,6 +44,7 @@ export async function hear(
   member.silence = undefined;
   member.greetedAt = roster.now();
   member.hasOldKit = (greeting.protocol ?? 1) < PROTOCOL;
+  member.tables = greeting.tables;
   if (greeting.isConfirmed === false) member.told = undefined;
   if (greeting.hadRival) member.hadRivalAt = roster.now();
   if (damage === undefined) member.progress = furthest(member.progress, greeting.progress);

@@ -2,6 +2,7 @@
 import pLimit from "p-limit";
 import type { Layout } from "../../../ring/build/layout.ts";
 import { HASH_SPACE, sharesOf } from "../../../ring/build/moves.ts";
+import type { Shard } from "../../../ring/spec.ts";
 import { destinationOf } from "../../core/change/addresses.ts";
 import type { Inspection, Loss, Proposed } from "../../core/hooks.ts";
 import { Problem } from "../../core/problem.ts";
@@ -20,6 +21,7 @@ import { keyMovesOf, movesAtOnce, rangeMovesOf, type SpanMove } from "./moves.ts
 import { indispensable } from "./roles.ts";
 import type { Roster } from "./roster.ts";
 import type { Member } from "./state.ts";
+import { keepsTables, whyUnfit } from "./tables.ts";
 import { damageIn } from "./vetting.ts";
 
 /** A request has few calls. A shard that is away, and missed here, only makes the handoff wait and say so. */
@@ -46,6 +48,8 @@ export async function inspect(driver: Driver, proposed: Proposed): Promise<Inspe
   const sources = new Set(flows.flatMap(({ from }) => from));
   const leavers = target ? leaversOf(after.layout, target) : new Set<string>();
   await greetSome(context, [...abandon, ...addresses.map(({ shard }) => shard), ...leavers, ...sources]);
+
+  if (target) await checkFit(context, target);
 
   const isAway = (id: string): boolean => isOut(roster.state.members.get(id));
   const stakes = stakesIn(flows, (holders) => indispensable(holders, { policy: after.layout.spec, isAway }));
@@ -89,6 +93,27 @@ async function inspectRelease(driver: Driver): Promise<Inspection> {
     );
   }
   return { losses, notes: [] };
+}
+
+/** A newcomer that does not answer yet is checked when it is enrolled. */
+async function checkFit({ roster, line }: Context, { spec }: Layout): Promise<void> {
+  if (!keepsTables(roster)) return;
+  const isNew = ({ id }: Shard): boolean => !roster.present.some(({ address }) => address.id === id);
+  const newcomers = await pLimit(CONNECTIONS).map(
+    spec.shards.filter(isNew).slice(0, ADDRESSES_MAX),
+    (address) =>
+      line.hello(address, {}).then(
+        ({ tables }) => [{ address, tables }],
+        () => [],
+      ),
+  );
+  for (const { address, tables } of [
+    ...newcomers.flat(),
+    ...roster.present.filter(({ tables }) => tables && spec.replicas > 1),
+  ]) {
+    const unfit = whyUnfit(roster, address.id, tables, spec);
+    if (unfit) throw new Problem("invalid_request", `Shard ${address.id} ${unfit}.`);
+  }
 }
 
 /** Those in trouble first. */

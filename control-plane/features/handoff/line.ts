@@ -24,7 +24,7 @@ const QUICK_CALLS = new Set<ControlCall>(["hello", "meet", "halt", "measure", "b
 const withProgress = z.object({ progress: z.optional(progress) });
 
 /** A member, or a new address that is not yet one. */
-export type Callee = Pick<Member, "address" | "instance" | "progress" | "contact">;
+export type Callee = Pick<Member, "address" | "instance" | "progress" | "contact" | "tables">;
 
 export class Line {
   readonly #plane: Plane;
@@ -83,10 +83,17 @@ export class Line {
     const roster = this.#roster;
     const { id, url } = callee.address;
     const witnesses = roster.witnessesOf(id);
-    const head = { ...roster.commonDirectory(), sequence: roster.nextSequence(), url, witnesses };
+    const members =
+      callee.tables && roster.present.map(({ address }) => address.id).filter((other) => other !== id);
+    const head = { ...roster.commonDirectory(), sequence: roster.nextSequence(), url, witnesses, members };
     return {
       ...head,
-      peers: await this.peersFor(callee, [...(callee.contact?.peers ?? []), ...witnesses, ...more]),
+      peers: await this.peersFor(callee, [
+        ...(callee.contact?.peers ?? []),
+        ...witnesses,
+        ...(members ?? []),
+        ...more,
+      ]),
     };
   }
 

@@ -29,6 +29,8 @@ export interface Outlook {
   readonly hashesMax: number;
   /** What the open batches make live. Pins and ranges never move at once, since each goes by the other. */
   readonly open: Plan["effect"] | undefined;
+  /** Each batch has one source and one receiver. */
+  readonly isPairwise: boolean;
   isAway(id: string): boolean;
   /** It can vote now. */
   isReady(id: string): boolean;
@@ -46,7 +48,7 @@ export function planBatch(outlook: Outlook): { plan: Plan | undefined; awaited: 
     const fit = fitter(outlook, false, awaited);
     for (const unpins of [false, true]) {
       const moves = keys.filter(({ pin }) => (pin === null) === unpins);
-      const plan = gather(layout, moves, fit, "pins", (count) => count >= BATCH_KEYS);
+      const plan = gather(outlook, moves, fit, "pins", (count) => count >= BATCH_KEYS);
       if (plan) return { plan, awaited };
     }
   }
@@ -56,11 +58,11 @@ export function planBatch(outlook: Outlook): { plan: Plan | undefined; awaited: 
   const fit = fitter(outlook, isAtOnce, awaited);
   if (!isAtOnce) {
     const isFull = (count: number, hashes: number): boolean => count >= BATCH_SPANS || hashes >= hashesMax;
-    return { plan: gather(layout, rangeMovesOf(ring, outlook.firstHash), fit, "ranges", isFull), awaited };
+    return { plan: gather(outlook, rangeMovesOf(ring, outlook.firstHash), fit, "ranges", isFull), awaited };
   }
   const moves = [...rangeMovesOf(ring)];
   const fitsAll = moves.map(fit).every(Boolean) && keys.length === 0 && open === undefined;
-  return { plan: fitsAll ? gather(layout, moves, fit, "all", () => false) : undefined, awaited };
+  return { plan: fitsAll ? gather(outlook, moves, fit, "all", () => false) : undefined, awaited };
 }
 
 type Fit = (move: SpanMove) => Roles | undefined;
@@ -83,7 +85,7 @@ function fitter({ ring, isAway, isReady }: Outlook, isAtOnce: boolean, awaited: 
 }
 
 function gather(
-  layout: Layout,
+  { ring: { layout }, isPairwise }: Outlook,
   moves: Iterable<SpanMove>,
   fit: Fit,
   effect: Plan["effect"],
@@ -97,7 +99,8 @@ function gather(
     const { start, end, key, pin } = move;
     const roles = fit(move);
     const more = roles?.voters.filter((id) => !voters.has(id)).length ?? 0;
-    if (!roles || (effect !== "all" && count > 0 && more > 0 && voters.size + more > BATCH_VOTERS)) {
+    const isTooWide = isPairwise ? roles && !spans.has(roles) : more > 0 && voters.size + more > BATCH_VOTERS;
+    if (!roles || (effect !== "all" && count > 0 && isTooWide)) {
       if (count > 0 && ++passed > LOOKAHEAD_MOVES) break;
       continue;
     }

@@ -103,6 +103,11 @@ export class Relocation {
         `its old address does not answer, and may still be serving; bring it back, or stop it and repeat the change with --abandon ${id}`,
       );
     }
+    if (old.tables || arrived.tables) {
+      throw new Error(
+        `its new address has another database. To move it there, run "ringway abort ${roster.name}", add that as a new shard, and remove this one`,
+      );
+    }
     if (member.stage.name !== "current" || old.instance !== member.instance || owedTo(roster.state, id)) {
       if (member.contact) member.contact.isVetted = false;
       throw new Error("its old address is not ready to be copied from");

@@ -115,7 +115,9 @@ export class Roster {
 
   /** Gives for each shard what its `told` must be. */
   directories(): (id: string) => string {
-    const text = JSON.stringify([this.commonDirectory(), this.state.addressChanges]);
+    const { present } = this;
+    const members = present.some(({ tables }) => tables) ? present.map(({ address }) => address.id) : [];
+    const text = JSON.stringify([this.commonDirectory(), this.state.addressChanges, ...members]);
     // Keyed with the secret, since a new secret means new grants.
     if (text !== this.#common.text)
       this.#common = { text, digest: grantFor(this.#plane.env.RINGWAY_SECRET ?? "", text).slice(0, 12) };

@@ -1,5 +1,5 @@
 // What the control plane keeps about one ring's shards, beside the ring itself.
-import type { AuditCursor, Policy, Position, Span } from "../../../protocol/handoff.ts";
+import type { AuditCursor, Policy, Position, Span, Tables } from "../../../protocol/handoff.ts";
 import type { Progress } from "../../../protocol/progress.ts";
 import type { ShardAddress } from "../../../ring/build/addresses.ts";
 
@@ -56,6 +56,7 @@ export interface Member {
   contact?: Contact;
   greetedAt: number;
   hasOldKit?: boolean;
+  tables?: Tables;
   /** When it last proved to be two processes on one storage. */
   hadRivalAt?: number;
   /** Stands for the directory that it last acknowledged. */
@@ -122,6 +123,7 @@ export interface HandoffState {
   decisions: readonly Decision[];
   /** Present once the ring has had several replicas, and so keeps tombstones. */
   expiry?: Expiry;
+  idBlocks?: Readonly<Record<number, { readonly shard: string; readonly database: string }>>;
   moved?: { readonly staged: number; readonly slotsTotal: number; records: number; bytes: number };
   /** When the ring was made or recovered, a change last pending, or a shard in trouble. */
   eventfulAt: number;

@@ -33,7 +33,8 @@ export function statusOf(driver: Driver): StatusPart {
   return {
     ring: { kitErrors },
     handoff: progressOf(driver, first && `shard ${first[0]}: ${first[1]}`),
-    warnings: roster.present.flatMap(({ address: { id }, hasOldKit, hadRivalAt = -Infinity }) => [
+    warnings: roster.present.flatMap(({ address: { id }, hasOldKit, tables, hadRivalAt = -Infinity }) => [
+      ...(tables?.warnings ?? []).map((warning) => `Shard ${id}: ${warning}.`),
       ...(hasOldKit && hasAutoHandoff(ring)
         ? [
             `Shard ${id} runs an older origin kit. It serves, but cannot hand off or be verified until it is upgraded.`,

@@ -186,25 +186,30 @@ async function audit(
     throw new Error(troubleOf(roster, member) ?? "it is not in service");
   // An old copy is not deleted while it may be the last.
   const repair = order.repair && (stage !== "strays" || oldCopiesAreSpare(roster));
-  const withValues = order.rehome.includes(shard);
-  const answer = await line
-    .call(member, "audit", { stage, repair, withValues, cursor })
-    .catch(async (error: unknown) => {
-      // A shard that is a Durable Object may have been evicted since the last step.
-      const { instance } = member;
-      if (
-        !(await greet(roster, line, member)) ||
-        member.instance === instance ||
-        member.stage.name !== "current"
-      )
-        throw error;
-      return line.call(member, "audit", { stage, repair, withValues, cursor });
-    });
+  const body = {
+    stage,
+    repair,
+    cursor,
+    withValues: order.rehome.includes(shard),
+    dropsStrays: order.abandon.includes(shard),
+  };
+  const answer = await line.call(member, "audit", body).catch(async (error: unknown) => {
+    // A shard that is a Durable Object may have been evicted since the last step.
+    const { instance } = member;
+    if (
+      !(await greet(roster, line, member)) ||
+      member.instance === instance ||
+      member.stage.name !== "current"
+    )
+      throw error;
+    return line.call(member, "audit", body);
+  });
   const left = repair ? await settleStrays(driver.context, member, answer.strays, order) : 0;
-  if (stage === "strays") {
+  if (answer.unmended !== undefined) result.unmended.push({ shard, error: answer.unmended });
+  if (stage === "strays" && !member.tables) {
     member.hasStrays = (repair ? left : answer.found) > 0 || (cursor.after && member.hasStrays);
     roster.save();
-  }
+  } else if (stage === "strays" && answer.unmended === undefined) member.hasStrays = undefined;
   result.records += answer.records;
   result.found += answer.found - left;
   result.findings.push(

@@ -1,9 +1,9 @@
 import { defineConfig } from "vitest/config";
 
-// Tests that need Chromium run apart, so that `npm test` needs nothing but Node.
+// Tests that need Chromium or PostgreSQL run apart, so that `npm test` needs nothing but Node.
 export default defineConfig(({ mode }) => ({
   test: {
-    include: [mode === "browser" ? "test/**/*.browser.ts" : "test/**/*.test.ts"],
+    include: [`test/**/*.${mode}.ts`],
     // Files share a process, so wrangler, miniflare and the Workers' bundles load once per core.
     isolate: false,
     maxWorkers: "100%",

@@ -81,6 +81,10 @@ export async function requireConsent(
       "large_move",
     );
   }
+  await requireYes(yes, terminal);
+}
+
+export async function requireYes(yes: boolean | undefined, terminal: Terminal): Promise<void> {
   if (yes) return;
   if (!terminal.canAsk)
     throw new Failure("There is no terminal to ask at. Nothing was changed.", "Add --yes to go ahead.");

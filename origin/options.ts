@@ -10,6 +10,8 @@ export interface ShardOptions {
   onMoved?(hasMoved: (place: Place) => boolean): void;
   /** How to reach a peer, if not by `fetch` at its URL. */
   fetch?(request: Request, peer: string): Promise<Response>;
+  /** `fetch` breaks a request off if its body fails, as Node's does. One of unknown length is then not buffered. */
+  readonly streamsUploads?: boolean;
 }
 
 export interface KitOptions extends ShardOptions {

@@ -16,11 +16,13 @@ export class PeerFailure extends Error {}
 
 /** The line to the other shards. */
 export class Peers {
+  readonly streamsUploads: boolean;
   readonly #options: ShardOptions;
   readonly #known: ReadonlyMap<string, Peer>;
   #loggedAt = -Infinity;
 
   constructor(options: ShardOptions, known: ReadonlyMap<string, Peer>) {
+    this.streamsUploads = options.streamsUploads ?? false;
     this.#options = options;
     this.#known = known;
   }

@@ -13,6 +13,7 @@ await build({
     "control-plane/index.ts",
     "client/index.ts",
     "origin/index.ts",
+    "origin/node/index.ts",
     "origin/conformance.ts",
   ],
   outdir: "dist",

@@ -89,6 +89,10 @@ export function idList(text: string, previous: readonly string[] = []): readonly
   return [...previous, ...ids];
 }
 
+export function nameList(text: string, previous: readonly string[] = []): readonly string[] {
+  return [...previous, ...text.split(",").flatMap((name) => name.trim() || [])];
+}
+
 /** For an option that may be given several times. */
 export function repeated(text: string, previous: readonly string[] = []): readonly string[] {
   return [...previous, text];

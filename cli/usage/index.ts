@@ -1,4 +1,5 @@
 import { ADMIN } from "./admin.ts";
+import { AGENT } from "./agent.ts";
 import type { Usage } from "./define.ts";
 import { FILES, LOOKING } from "./looking.ts";
 import { MOVES } from "./moves.ts";
@@ -11,7 +12,7 @@ export const USAGES: Record<string, readonly Usage[]> = {
   "Set up:": SETUP,
   "Change a ring:": RINGS,
   "Look:": LOOKING,
-  "Move data:": MOVES,
+  "Move data:": [...MOVES, ...AGENT],
   "Work from files:": [...FILES, ...MOVING_IN],
   "Administer:": ADMIN,
 };

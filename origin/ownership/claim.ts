@@ -18,8 +18,8 @@ export interface Claim {
   onEntries: (entries: Entries) => void;
   /** Makes it fresh, or throws. */
   check(): Promise<void>;
-  /** Takes in what the shard's other processes have stored by now. */
-  catchUp(): Promise<void>;
+  /** Takes in what the shard's other processes have stored by now. Absent where a shard has only one. */
+  catchUp?(): Promise<void>;
   /** Resolves once the process that had the storage before can acknowledge nothing more. */
   outlastRival(): Promise<void>;
   /** `collect` sees every earlier change, and may be called more than once. */

@@ -53,7 +53,11 @@ export async function greet(shard: Shard, { tenures }: BodyOf<"hello">): Promise
 }
 
 /** The shard holds exactly this from now on. It ends any vote: the control plane has decided by then. */
-export async function enrol(shard: Shard, enrolment: Enrolment, others?: Update["others"]): Promise<void> {
+export async function enrol(
+  shard: Shard,
+  enrolment: Enrolment,
+  others?: () => Update["others"],
+): Promise<void> {
   const { id, state } = shard;
   const { peers, ...directory } = enrolment.directory;
   const { ring, hashing, version, recovering } = enrolment;
@@ -73,7 +77,7 @@ export async function enrol(shard: Shard, enrolment: Enrolment, others?: Update[
         : `shard ${id} has records of another shard or ring; give it its own disk, or an empty one`,
     );
   }
-  await state.update({
+  await state.update(() => ({
     ...enrolled(state.tenures, id, enrolment, isOwn && shard.directory !== undefined),
     profile: {
       sequence,
@@ -86,8 +90,8 @@ export async function enrol(shard: Shard, enrolment: Enrolment, others?: Update[
     },
     vote: null,
     peers,
-    others,
-  });
+    others: others?.(),
+  }));
   shard.witnesses.reset();
   shard.ownershipChanged();
 }

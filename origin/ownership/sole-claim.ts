@@ -57,8 +57,6 @@ export class SoleClaim implements Claim {
     this.onEntries(entries);
   }
 
-  async catchUp(): Promise<void> {}
-
   get isFresh(): boolean {
     return this.rival === undefined && isWithinLease(this.#checkedAt);
   }

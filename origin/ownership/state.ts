@@ -91,9 +91,11 @@ export class KitState {
     this.onProgress?.();
   }
 
-  /** Leaves the mark as it is. */
-  note(name: string, value: unknown): Promise<void> {
-    return this.#save((changes) => changes.set(name, value));
+  /** Leaves the mark as it is. `collect` sees the very state that it changes. */
+  note(collect: () => NonNullable<Update["others"]>): Promise<void> {
+    return this.#save((changes) => {
+      for (const [name, value] of collect()) changes.set(name, value);
+    });
   }
 
   knows({ id, url, grant }: Peer): boolean {

@@ -106,7 +106,8 @@ export class Witnesses {
   async testify(caller: string, { progress }: z.infer<typeof report>): Promise<z.infer<typeof testimony>> {
     const state = this.#state;
     const known = state.witnessed.get(caller);
-    if (progress && furthest(known, progress) !== known) await state.note(`witnessed/${caller}`, progress);
+    if (progress && furthest(known, progress) !== known)
+      await state.note(() => [[`witnessed/${caller}`, furthest(state.witnessed.get(caller), progress)]]);
     const oustedAt = state.profile.directory?.ousted.find(([id]) => id === caller)?.[1] ?? 0;
     return { progress: known, oustedAt };
   }
@@ -157,7 +158,7 @@ export class Witnesses {
       ids.map(async (id) => {
         const answer = await this.#peers.call(id, "standing", body, { timeoutMs: TIMEOUT_MS });
         // Another process of this shard may have reported a later mark.
-        await this.#state.claim.catchUp();
+        await this.#state.claim.catchUp?.();
         this.#hear(parseMessage(testimony, answer));
         return id;
       }),

@@ -69,7 +69,8 @@ export async function forward(
   const { method } = request;
   const stream = isGetOrHead(method) ? null : request.body;
   // workerd ends a chunked body cleanly when its source fails, and the peer would store the part that came.
-  const body = stream && !headers.has("content-length") ? await readBody(request) : stream;
+  const isSafe = headers.has("content-length") || shard.peers.streamsUploads;
+  const body = stream && !isSafe ? await readBody(request) : stream;
   const init = { method, headers, body, redirect: "manual", duplex: "half" } as const;
   const response = await shard.peers
     .send(peer, pathOf(shard, request), init)

@@ -41,6 +41,12 @@ export class Server {
       isUpgrade: headers.has("upgrade"),
     };
     const decideNow = (): Decision => decide(this.#shard, this.#pauses, arrival);
+    const { claim } = this.#shard.state;
+    if (claim.catchUp) {
+      // The sender may know of a commit that has reached only another process of this shard.
+      const { kind } = decideNow();
+      if (kind === "misdirect" || (kind === "forward" && caller !== undefined)) await claim.catchUp();
+    }
     for (;;) {
       const response = await this.#whenClear(decideNow, (decision) =>
         this.#act(decision, request, route, handler),

@@ -1,0 +1,59 @@
+import { conflict, type Refusal, unavailable } from "../../origin/refusal.ts";
+import type { Place } from "../../origin/scope.ts";
+import { PhaseChanged, type RecentKey } from "../database.ts";
+import type { TableShard } from "../shard.ts";
+import { sleep } from "../waiting.ts";
+import { announce } from "./sorting.ts";
+
+const WAIT_MS = 5_000;
+const RETRY_MS = 20;
+const SLACK_MS = 50;
+
+/**
+ * Resolves once the next request would find every tenant that was made since `startedAt`, or else gives the reason.
+ * The database cannot tell which request made a key, so each request answers for all that were made while it ran.
+ */
+export async function welcome(shard: TableShard, startedAt: number): Promise<Refusal | undefined> {
+  const deadline = performance.now() + WAIT_MS;
+  const made = new Set<string>();
+  for (; ; await sleep(RETRY_MS)) {
+    const recent = await madeSince(shard, startedAt);
+    if (recent.length + made.size === 0) return undefined;
+    await shard.claim.check();
+    if (recent.some(({ state }) => state === "stray")) {
+      return conflict(
+        "tenant_exists",
+        "a tenant that was just made exists on another shard already; neither was changed",
+      );
+    }
+    // A shard with no keys of its own may be stopped at any time, so it must not be left with a guest.
+    const isVacant = shard.isVacant;
+    for (const { key } of isVacant ? recent : []) made.add(key);
+    const isAstray = (place: Place): boolean =>
+      !shard.isHome(place) || shard.isPaused(place) || shard.detourOf(place.key) !== undefined;
+    const unplaced = shard.placesOf(recent.filter(({ state }) => state === "new")).filter(isAstray);
+    if (unplaced.length === 0 && ![...made].some((key) => shard.detourOf(key)?.to === shard.id))
+      return undefined;
+    if (performance.now() > deadline)
+      return unavailable(
+        "tenant_pending",
+        "a tenant was made, and will be found once the shard that holds its key answers",
+      );
+    await announce(
+      shard,
+      unplaced.filter((place) => !shard.isHome(place)),
+    ).catch((error: unknown) => {
+      if (!(error instanceof PhaseChanged)) throw error;
+    });
+  }
+}
+
+/** The database's clock is another, and a query may wait, so it asks for a little more than it needs. */
+async function madeSince({ database }: TableShard, startedAt: number): Promise<RecentKey[]> {
+  for (let slackMs = SLACK_MS; ; slackMs *= 4) {
+    const askedAt = performance.now();
+    const keys = await database.keys.recent(askedAt - startedAt + slackMs);
+    const now = performance.now();
+    if (now - askedAt <= slackMs) return keys.filter(({ ageMs }) => ageMs <= now - startedAt);
+  }
+}

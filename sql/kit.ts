@@ -1,0 +1,118 @@
+import { Kit } from "../origin/kit.ts";
+import { messageOf, Refusal } from "../origin/refusal.ts";
+import type { Place } from "../origin/scope.ts";
+import { Catalog } from "./catalog.ts";
+import { randomName } from "./entries.ts";
+import { welcome } from "./guests/welcome.ts";
+import { isMisspelled } from "./key-types.ts";
+import { assemble, type TableKitOptions, type TableParts } from "./parts.ts";
+import { reached, SharedClaim } from "./shared-claim.ts";
+import { TICK_MS } from "./upkeep.ts";
+
+/** One process in front of a shard's database. A shard may have any number, since all that counts is stored there. */
+export class TableKit extends Kit {
+  readonly #options: TableKitOptions;
+  readonly #process = randomName();
+  #parts: TableParts | undefined;
+  #loading: Promise<TableParts> | undefined;
+  #timer: ReturnType<typeof setInterval> | undefined;
+  #failure: string | undefined;
+
+  constructor(options: TableKitOptions) {
+    super(options);
+    this.#options = options;
+    options.database.store.onChange = () => void this.#parts?.shard.claim.catchUp().catch(() => {});
+  }
+
+  /** Gives the ring and the shard as which the database is enrolled, if it is. */
+  async start(): Promise<{ readonly ring?: string; readonly shard?: string } | undefined> {
+    const { shard } = await this.parts();
+    this.#timer = setInterval(() => void this.#tick(), TICK_MS);
+    return shard.directory && shard.state.profile.enrolled;
+  }
+
+  /** Once no request is running. No pause waits for this process afterwards. */
+  async stop(): Promise<void> {
+    clearInterval(this.#timer);
+    this.#parts?.shard.claim.end();
+    await this.#options.database.store.report(this.#process, null);
+  }
+
+  get isHealthy(): boolean {
+    return this.#parts?.shard.claim.isFresh === true && this.#failure === undefined;
+  }
+
+  isPaused(place: Place): boolean {
+    return this.#parts?.shard.isPaused(place) ?? false;
+  }
+
+  /** Throws if the application would take the key for another, whose rows are on another shard. */
+  checkSpelling(key: string): void {
+    const moved = this.#parts?.shard.catalog.tables.schema.moved ?? [];
+    if (moved.some((table) => isMisspelled(table.key.keyType, key)))
+      throw new Refusal(
+        400,
+        "misspelled_key",
+        "write the key as the database does: no sign or leading zero, and a uuid in lower case with dashes",
+      );
+  }
+
+  /** For a request that may have made a tenant, before its answer leaves. `startedAt` is by `performance.now`. */
+  async welcome(startedAt: number): Promise<Refusal | undefined> {
+    try {
+      const { shard } = await this.parts();
+      return shard.directory && (await reached(welcome(shard, startedAt)));
+    } catch (error) {
+      if (error instanceof Refusal) return error;
+      throw error;
+    }
+  }
+
+  protected async parts(): Promise<TableParts> {
+    const parts = this.#parts;
+    if (parts?.shard.claim.isFresh) return parts;
+    await parts?.shard.claim.check().catch((error: unknown) => {
+      if (parts.shard.claim.rival === undefined) throw error;
+    });
+    if (this.#parts && this.#parts.shard.claim.rival === undefined) return this.#parts;
+    this.#loading ??= reached(this.#load()).finally(() => {
+      this.#loading = undefined;
+    });
+    return this.#loading;
+  }
+
+  protected async partsToGreet(): Promise<TableParts> {
+    const { claim } = (await this.parts()).shard;
+    await claim.catchUp().catch((error: unknown) => {
+      if (claim.rival === undefined) throw error;
+    });
+    return this.parts();
+  }
+
+  async #load(): Promise<TableParts> {
+    const { database } = this.#options;
+    const catalog = new Catalog(database, await database.tables());
+    const claim = new SharedClaim(database.store, this.#process, await database.store.instance());
+    const parts = assemble(this.#options, catalog, claim);
+    await claim.check();
+    // What this process knew is one more witness to how far the database had got.
+    parts.shard.witnesses.compareWith(this.#parts?.shard.state.progress);
+    this.#parts = parts;
+    return parts;
+  }
+
+  async #tick(): Promise<void> {
+    const { log } = this.#options;
+    try {
+      const { shard, upkeep } = await this.parts();
+      await shard.claim.renew();
+      if (this.#failure !== undefined) log("the database answers again");
+      this.#failure = undefined;
+      upkeep.tick();
+    } catch (error) {
+      const failure = messageOf((error instanceof Refusal && error.cause) || error);
+      if (this.#failure !== failure) log(`the database cannot be used: ${failure}`);
+      this.#failure = failure;
+    }
+  }
+}

@@ -1,0 +1,181 @@
+// Reads the application's tables from PostgreSQL's own.
+import type { ClientBase } from "pg";
+import type { KeyType } from "../key-types.ts";
+import type { Column, Moved, Table } from "../schema.ts";
+import { inTransaction, scalarsOf } from "./connection.ts";
+import { TRIGGER } from "./fence.ts";
+
+export interface PgColumn extends Column {
+  readonly sqlType: string;
+  /** With no domain or length, so that a cast to it neither fails nor cuts. */
+  readonly baseType: string;
+  readonly isNullable: boolean;
+  readonly isAlwaysIdentity: boolean;
+}
+
+/** A table or partition that has rows of its own. */
+export interface Leaf {
+  readonly name: string;
+  readonly sql: string;
+  /** Present if the fence is on, for every session. */
+  readonly fence: { readonly function: string; readonly version: string } | null;
+}
+
+export interface Trigger {
+  readonly table: string;
+  readonly name: string;
+  /** It fires in the role origin, in the role replica, or always. */
+  readonly mode: "O" | "R" | "A";
+  readonly events: number;
+}
+
+export interface Sequence {
+  readonly sql: string;
+  readonly column: string;
+  readonly bits: number;
+  readonly min: string;
+  readonly max: string;
+  readonly settings: string;
+  readonly isOwned: boolean;
+  readonly rises: boolean;
+}
+
+export interface PgTable extends Table {
+  readonly oid: number;
+  readonly sql: string;
+  readonly columns: readonly PgColumn[];
+  readonly leaves: readonly Leaf[];
+  readonly hasTrigger: boolean;
+  /** The application's own. */
+  readonly triggers: readonly Trigger[];
+  readonly sequences: readonly Sequence[];
+}
+
+export type MovedTable = Moved<PgTable>;
+
+/** Tables and partitions, apart from those of PostgreSQL, an extension or Ringway. */
+const RELATIONS = `from pg_class c join pg_namespace n on n.oid = c.relnamespace
+  where c.relkind in ('r', 'p') and c.relpersistence <> 't' and c.oid >= 16384
+    and n.nspname not in ('ringway', 'information_schema')
+    and not exists (select from pg_depend d where d.classid = 'pg_class'::regclass and d.objid = c.oid and d.deptype = 'e')`;
+
+/** Changes with whatever `readTables` goes by, and with a rewrite or a TRUNCATE. */
+export const STAMP = `select md5(concat((select concat(id, rules, id_block) from ringway.shard), (
+  select string_agg(concat_ws(' ', c.oid, c.relname, n.nspname, c.relfilenode, c.relowner, c.relispartition,
+    c.relforcerowsecurity, c.relhasrules,
+    array(select concat_ws(' ', attname, atttypid, atttypmod, attnotnull, attgenerated, attidentity, atthasdef)
+      from pg_attribute where attrelid = c.oid and attnum > 0 order by attnum),
+    array(select oid from pg_constraint where conrelid = c.oid order by 1),
+    array(select indexrelid from pg_index where indrelid = c.oid and indisvalid order by 1),
+    array(select concat(oid, tgenabled, case when tgname = '${TRIGGER}' then xmin end)
+      from pg_trigger where tgrelid = c.oid and not tgisinternal order by oid)), ',' order by c.oid)
+  ${RELATIONS}), (select count(*) || ' ' || sum(hashtext(enumlabel)) from pg_enum)))`;
+
+const columnNames = (relation: string, numbers: string): string =>
+  `array(select a.attname from unnest(${numbers}) with ordinality u(number, place)
+    left join pg_attribute a on a.attrelid = ${relation} and a.attnum = u.number order by u.place)`;
+
+const TABLES = `with relations as materialized (
+  select c.*, coalesce(pg_partition_root(c.oid)::oid, c.oid) as root, n.nspname, format('%I.%I', n.nspname, c.relname) as sql,
+    case n.nspname when 'public' then c.relname::text else n.nspname || '.' || c.relname end as name
+  ${RELATIONS}
+), members as (select root, array_agg(oid) as oids from relations group by root)
+select json_build_object(
+  'oid', t.oid::bigint, 'name', t.name, 'sql', t.sql, 'aliases', array[t.relname::text, t.nspname || '.' || t.relname],
+  'columns', array(select json_build_object(
+      'name', a.attname, 'sqlType', format_type(a.atttypid, a.atttypmod), 'baseType', format_type(b.oid, -1),
+      'isGenerated', a.attgenerated <> '', 'isNullable', not a.attnotnull, 'isAlwaysIdentity', a.attidentity = 'a',
+      'isExact', coalesce((select collisdeterministic from pg_collation where oid = a.attcollation), true),
+      'isEnum', b.typtype = 'e',
+      'labels', array(select enumlabel from pg_enum where enumtypid in (b.oid, b.typelem) order by enumsortorder))
+    from pg_attribute a, lateral (
+      with recursive chain as (select * from pg_type where oid = a.atttypid
+        union all select p.* from pg_type p join chain on p.oid = chain.typbasetype)
+      select * from chain where typbasetype = 0) b
+    where a.attrelid = t.oid and a.attnum > 0 and not a.attisdropped order by a.attname),
+  'primaryKey', coalesce((select ${columnNames("t.oid", "k.conkey")} from pg_constraint k where k.conrelid = t.oid and k.contype = 'p'), '{}'),
+  'foreignKeys', array(select json_build_object('name', k.conname, 'columns', ${columnNames("k.conrelid", "k.conkey")},
+      'parent', (select r.name from relations r where r.oid = coalesce(pg_partition_root(k.confrelid)::oid, k.confrelid)),
+      'parentColumns', ${columnNames("k.confrelid", "k.confkey")})
+    from pg_constraint k where k.conrelid = any (m.oids) and k.contype = 'f' and k.conparentid = 0
+      and k.confrelid in (select oid from relations) order by k.conname),
+  'indexes', array(select json_build_object('name', (select relname from pg_class where oid = i.indexrelid),
+      'isUnique', i.indisunique, 'columns', (${columnNames("t.oid", "i.indkey")})[1:i.indnkeyatts])
+    from pg_index i where i.indrelid = t.oid and i.indisvalid and (i.indpred is null or i.indisunique)),
+  'expressions', array(select pg_get_constraintdef(oid) from pg_constraint where conrelid = t.oid and contype in ('c', 'x')
+    union all select format('%s generated as %s', a.attname, pg_get_expr(d.adbin, d.adrelid)) from pg_attrdef d
+      join pg_attribute a on a.attrelid = d.adrelid and a.attnum = d.adnum where d.adrelid = t.oid and a.attgenerated <> ''),
+  'leaves', array(select json_build_object('name', r.name, 'sql', r.sql, 'fence', (
+      select json_build_object('function', p.proname, 'version', g.oid || ' ' || g.xmin) from pg_trigger g
+      join pg_proc p on p.oid = g.tgfoid where g.tgrelid = r.oid and g.tgname = '${TRIGGER}' and g.tgenabled = 'A'))
+    from relations r where r.root = t.oid and r.relkind = 'r' order by r.name),
+  'hasTrigger', exists (select from pg_trigger where tgrelid = t.oid and tgname = '${TRIGGER}'),
+  'triggers', array(select json_build_object('table', g.tgrelid::regclass, 'name', g.tgname, 'mode', g.tgenabled, 'events', g.tgtype)
+    from pg_trigger g where g.tgrelid = any (m.oids) and not g.tgisinternal and g.tgname <> '${TRIGGER}' and g.tgenabled <> 'D'
+    order by g.oid),
+  'sequences', array(select json_build_object('sql', s.seqrelid::regclass, 'column', a.attname,
+      'bits', 8 * (select typlen from pg_type where oid = s.seqtypid), 'min', s.seqmin::text, 'max', s.seqmax::text,
+      'settings', format('minvalue %s maxvalue %s start %s %s', s.seqmin, s.seqmax, s.seqstart, case when s.seqcycle then 'cycle' end),
+      'isOwned', (select pg_has_role(relowner, 'usage') from pg_class where oid = s.seqrelid), 'rises', s.seqincrement > 0)
+    from (select d.objid, d.refobjsubid from pg_depend d
+        where d.refobjid = t.oid and d.refclassid = 'pg_class'::regclass and d.classid = d.refclassid and d.deptype in ('a', 'i')
+      union select d.refobjid, f.adnum from pg_attrdef f
+        join pg_depend d on d.classid = 'pg_attrdef'::regclass and d.objid = f.oid where f.adrelid = t.oid) u(id, number)
+    join pg_sequence s on s.seqrelid = u.id join pg_attribute a on a.attrelid = t.oid and a.attnum = u.number),
+  'obstacles', array_remove(array[
+    (select format('belongs to the role %s. Connect as that role, or as a member of it', min(r.relowner::regrole::text))
+      from relations r where r.root = t.oid and not pg_has_role(r.relowner, 'usage') having count(*) > 0),
+    (select format('needs the privilege %s. Grant it to %I', string_agg(p, ', '), current_user)
+      from unnest('{select,insert,update,delete}'::text[]) p
+      where pg_has_role(t.relowner, 'usage') and not has_table_privilege(t.oid, p) having count(*) > 0),
+    case when not has_schema_privilege(t.relnamespace, 'usage') then format('is in a schema that %I may not use. Grant it USAGE', current_user) end,
+    case when t.relforcerowsecurity and row_security_active(t.oid)
+      then format('forces row security, which would hide rows from a move. Give %I BYPASSRLS, or use NO FORCE ROW LEVEL SECURITY', current_user) end,
+    case when exists (select from pg_rewrite where ev_class = any (m.oids))
+      then 'has rules, which would rewrite the statements of a move. Use triggers' end,
+    case when t.relkind = 'r' and exists (select from pg_inherits where t.oid in (inhrelid, inhparent))
+      then 'uses inheritance. Use declarative partitions' end,
+    case when exists (select from pg_partition_tree(t.oid) p where p.relid::oid <> all (m.oids))
+      then 'has a foreign table as a partition. Detach it' end
+  ], null))
+from relations t join members m on m.root = t.oid`;
+
+interface FoundColumn extends Omit<PgColumn, "type" | "keyType"> {
+  readonly isExact: boolean;
+  readonly isEnum: boolean;
+  readonly labels: readonly string[];
+}
+
+export const INTEGER_BITS: Readonly<Record<string, number>> = { smallint: 16, integer: 32, bigint: 64 };
+
+/** Call it in a transaction, whose search path it changes so that every name comes with its schema. */
+export async function readTablesIn(client: ClientBase): Promise<PgTable[]> {
+  const found = await scalarsOf<Omit<PgTable, "columns"> & { columns: FoundColumn[] }>(
+    client,
+    `set local search_path = pg_catalog; set local row_security = on; ${TABLES}`,
+  );
+  return found.map((table) => ({
+    ...table,
+    columns: table.columns.map((column) => ({
+      ...column,
+      type: describeType(column),
+      keyType: keyTypeOf(column),
+    })),
+  }));
+}
+
+export function readTables(client: ClientBase): Promise<PgTable[]> {
+  return inTransaction(client, "", () => readTablesIn(client));
+}
+
+function describeType({ sqlType, labels, isNullable }: FoundColumn): string {
+  return `${sqlType}${labels.length > 0 ? ` (${labels.join(", ")})` : ""}${isNullable ? "" : " not null"}`;
+}
+
+function keyTypeOf({ baseType, sqlType, isExact, isEnum, labels }: FoundColumn): KeyType | undefined {
+  if (Object.hasOwn(INTEGER_BITS, baseType)) return { kind: "integer", bits: INTEGER_BITS[baseType] };
+  if (/^numeric\(\d+,0\)$/.test(sqlType)) return { kind: "integer" };
+  if (baseType === "uuid") return { kind: "uuid" };
+  if (isEnum) return { kind: "enum", labels };
+  return isExact && ["text", "character varying", "bpchar"].includes(baseType) ? { kind: "text" } : undefined;
+}

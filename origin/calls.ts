@@ -2,6 +2,7 @@
 import type * as z from "zod/mini";
 import { INSTANCE_HEADER, parseMessage } from "../protocol/call.ts";
 import { type AnswerOf, type BodyOf, CONTROL_CALLS, type ControlCall } from "../protocol/handoff.ts";
+import { SERVING_WAIT_MS } from "./ownership/successor.ts";
 import { report } from "./ownership/witnesses.ts";
 import { conflict, messageOf, Refusal } from "./refusal.ts";
 import type { Server } from "./serve/server.ts";
@@ -77,6 +78,11 @@ async function answerPeer(
     if (!shard.directory || shard.barred === "swapped")
       throw conflict("not_enrolled", `shard ${shard.id} is no witness`);
     return Response.json(await shard.witnesses.testify(caller, readCall(report, bytes)));
+  }
+  if (name === "serving") {
+    await shard.visits.until(() => shard.barred !== "recovering", SERVING_WAIT_MS);
+    if (shard.barred === "recovering") throw shard.refusalFor("recovering");
+    return Response.json({});
   }
   const answer = Object.hasOwn(peer, name) ? peer[name] : undefined;
   if (!answer) throw unknownCall();

@@ -1,6 +1,7 @@
 import type { Bar, Directory, Tenure } from "../protocol/handoff.ts";
 import type { ShardOptions } from "./options.ts";
 import type { KitState } from "./ownership/state.ts";
+import { Successor } from "./ownership/successor.ts";
 import { Witnesses } from "./ownership/witnesses.ts";
 import { Peers } from "./peers.ts";
 import { conflict, type Refusal, unavailable } from "./refusal.ts";
@@ -21,6 +22,7 @@ export abstract class Shard {
   readonly state: KitState;
   readonly peers: Peers;
   readonly witnesses: Witnesses;
+  readonly successor: Successor;
   readonly visits = new Visits();
   readonly #onMoved: ShardOptions["onMoved"];
 
@@ -29,6 +31,7 @@ export abstract class Shard {
     this.state = state;
     this.peers = new Peers(options, state.peers);
     this.witnesses = new Witnesses(state, this.peers, () => this.ownershipChanged());
+    this.successor = new Successor(state, this.peers);
     this.visits.watchers.add(() => this.witnesses.noteWrite());
     this.#onMoved = options.onMoved?.bind(options);
   }

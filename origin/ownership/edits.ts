@@ -44,7 +44,7 @@ export function enrolled(
     pins.set(key, keepsPast && !held.has({ hash: old.start, key }) ? lose(old) : null);
   }
   for (const pin of enrolment.pins)
-    pins.set(pin.key, pinned(self, pin, version, keepsPast ? tenures.pins.get(pin.key) : undefined));
+    pins.set(pin.key, pinned(self, pin, version, keepsPast ? tenures.of(pin) : undefined));
   return { everyRange: (old) => (keepsPast ? [lose(old)] : []), ranges, pins };
 }
 

@@ -69,7 +69,13 @@ export function decide(shard: Shard, pauses: Pauses, arrival: Arrival): Decision
   if (!shard.serves(route, asRead)) {
     return { kind: "forward", tenure, to: (rule !== "primary" && tenure.successor) || owner, isStale };
   }
-  if (shard.barred === "retired") return { kind: "forward", tenure, to: shard.id, isStale };
+  if (shard.barred === "retired") {
+    if (shard.successor.isServing) return { kind: "forward", tenure, to: shard.id, isStale };
+    return {
+      kind: "confirm",
+      refusal: unavailable("relocating", `shard ${shard.id} is moving to another address`),
+    };
+  }
   const unconfirmed = confirmationFor(shard);
   if (unconfirmed) return unconfirmed;
   // A write with no stamp comes from a router that still sends to the owner alone.

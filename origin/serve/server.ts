@@ -73,7 +73,7 @@ export class Server {
     decideNow: () => Obstacle | Clear,
     act: (decision: Exclude<Clear, Obstacle>) => Promise<Result>,
   ): Promise<Result> {
-    const { state, visits, witnesses } = this.#shard;
+    const { state, visits, witnesses, successor } = this.#shard;
     const deadline = Date.now() + HOLD_MS;
     const rechecking = witnesses.recheck();
     if (rechecking) await rechecking;
@@ -83,7 +83,8 @@ export class Server {
       if (!("refusal" in decision)) return act(decision as Exclude<Clear, Obstacle>);
       if (decision.kind === "refuse" || Date.now() >= deadline) throw decision.refusal;
       const isConfirming = decision.kind === "confirm";
-      if (isConfirming) void witnesses.confirm().then(() => visits.wake());
+      const asked = this.#shard.barred === "retired" ? successor : witnesses;
+      if (isConfirming) void asked.confirm().then(() => visits.wake());
       const waitMs = Math.min(deadline - Date.now(), isConfirming ? CONFIRM_AGAIN_MS : HOLD_MS);
       await visits.until(() => decideNow().kind !== decision.kind, waitMs);
     }

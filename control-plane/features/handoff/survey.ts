@@ -8,7 +8,7 @@ import { accept, type Heard, hear } from "./greeting.ts";
 import { holdingsOf } from "./holdings.ts";
 import { type Decision, type Member, newMember, owedTo } from "./state.ts";
 import { type Testimony, takeOverAddresses, takeOverOwnership } from "./takeover.ts";
-import { holdsItsShare, OUTDATED } from "./vetting.ts";
+import { FOREIGN, holdsItsShare, OUTDATED } from "./vetting.ts";
 
 /** The most that one task makes. */
 const TASK_CALLS = 3;
@@ -57,7 +57,9 @@ export class Survey {
     const heard = await hear(roster, line, member, true);
     if (!heard) return;
     const { tenures = [], peers, movedTo, ...rest } = heard.greeting;
-    if (movedTo !== undefined && !member.isRetiring && member.leftAt === undefined) {
+    // Another shard's disk knows only where that shard went.
+    const hasMoved = movedTo !== undefined && heard.damage !== FOREIGN;
+    if (hasMoved && !member.isRetiring && member.leftAt === undefined) {
       const address = { ...member.address, url: movedTo };
       const arrived = await line.hello(address, {}).catch(() => undefined);
       // A disk that is still being filled has never served, so the old one is whole.

@@ -179,3 +179,41 @@ test("what was written to the new host on trial does not outrank the old host's 
     await admin("PATCH", "/shards/a", { url: a2.url });
     await expectIntact();
   }));
+
+test("requests that wait for the new host are served by the old one if the move is aborted", () =>
+  onSmallRing("ab", {}, async ({ sim, shards: { a }, admin, ownedBy, writeAll, readAll, sleep }) => {
+    const [a2, owned] = [await newHost(sim), await ownedBy("a")];
+    let writing: unknown;
+    const aborted = a.once("afterCall", "retire", async () => {
+      writing = writeAll("second", owned);
+      await sleep(200);
+      await admin("POST", "/abort");
+    });
+    await admin("PATCH", "/shards/a", { url: a2.url });
+    await aborted;
+    expect([await writing, await readAll(owned)]).toEqual([[204], ["second"]]);
+  }));
+
+test("a rollback to an old host does not take its copy of a key that was pinned away since for a stray", () =>
+  onSmallRing("ab", {}, async ({ sim, admin, keyHeldBy, settled, expectIntact }) => {
+    const key = await keyHeldBy("a");
+    await admin("PATCH", "/shards/a", { url: (await newHost(sim)).url });
+    await settled();
+    await admin("PUT", `/pins/${key}`, { shard: "b" });
+    await settled();
+    await admin("PATCH", "/shards/a", { url: "http://a.test" });
+    await settled();
+    await admin("DELETE", `/pins/${key}`);
+    await expectIntact();
+  }));
+
+test("a shard on a copy of another's old disk is not taken to have moved where that one did", () =>
+  onSmallRing("ab", {}, async ({ sim, shards: { a, b }, admin, spec, backup, restore, settled }) => {
+    await admin("PATCH", "/shards/a", { url: (await newHost(sim)).url });
+    await settled();
+    const [saved, before] = [await backup(), await spec()];
+    b.restartOn(imageOf(a.disk));
+    sim.control.rewind();
+    await restore(saved);
+    expect((await spec()).shards).toEqual(before.shards);
+  }));

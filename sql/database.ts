@@ -59,7 +59,8 @@ export interface Key extends Place {
   readonly state: KeyState;
 }
 
-export interface RecentKey extends Omit<Key, "hash"> {
+export interface RecentKey {
+  readonly key: string;
   readonly ageMs: number;
 }
 

@@ -29,6 +29,7 @@ const CALLS = {
     z.object({ move: optional(text), guests: list(place), unknown: list(text) }),
   ],
   decide: [ofMove, z.object({ isCommitted: flag })],
+  release: [ofMove, z.object({})],
   taking: [ofMove, z.object({ isTaking: flag })],
 } as const;
 

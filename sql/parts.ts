@@ -152,6 +152,12 @@ function peerHandlers(
     guests: answering("guests", (caller, body) => noteGuests(shard, caller, body)),
     offer: answering("offer", (caller, body) => offer(shard, discovery, settleMs, caller, body)),
     decide: answering("decide", (caller, body) => decide(shard, caller, body)),
+    release: answering("release", async (caller, { move: id }) => {
+      await shard.claim.catchUp();
+      const move = shard.openMove;
+      if (move?.id === id && move.receiver === caller) await shard.giveUp(move);
+      return {};
+    }),
     taking: answering("taking", async (_, { move }) => {
       await shard.claim.catchUp();
       return { isTaking: shard.openMove?.id === move };

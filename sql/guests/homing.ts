@@ -5,9 +5,11 @@ import { ask } from "../messages.ts";
 import type { Receiver } from "../move/receiver.ts";
 import { tidy } from "../move/tidy.ts";
 import { PAGE_KEYS, type TableShard } from "../shard.ts";
+import { sleep } from "../waiting.ts";
 import { GUEST_PAUSE_MS } from "./hosting.ts";
 
 const DECISION_TIMEOUT_MS = 2_000;
+const JITTER_MS = 300;
 
 /** The keys of this shard that are guests elsewhere. */
 export function absentees(shard: TableShard): Detour[] {
@@ -27,6 +29,8 @@ export async function fetchGuests(
       host,
       waiting.map(({ key }) => key),
     );
+  // Two shards that fetch from each other in step would each find the other busy.
+  await sleep(JITTER_MS * Math.random());
   await tidy(shard);
   if (shard.entry("move")) return;
   const { stamp } = await discovery.requireKnown();
@@ -42,6 +46,7 @@ export async function fetchGuests(
     !shard.entry("move") && isExpected() ? [["move", move], phaseEntry("copying", move)] : [],
   );
   if (shard.openMove?.id === id) await takeGuests(shard, receiver, move);
+  else await release(shard, move);
 }
 
 /** Also takes over a move that another process began. */
@@ -52,9 +57,16 @@ export async function takeGuests(shard: TableShard, receiver: Receiver, move: Mo
   } catch (error) {
     await shard.giveUp(move);
     throw error;
+  } finally {
+    if (shard.openMove?.id !== move.id) await release(shard, move);
   }
   await learnOutcome(shard);
   await tidy(shard);
+}
+
+/** Frees the host at once. It would also find out by itself. */
+async function release({ peers }: TableShard, { id, source = "" }: Move): Promise<void> {
+  await ask(peers, source, "release", { move: id }, DECISION_TIMEOUT_MS).catch(() => {});
 }
 
 /** Does nothing unless this shard has voted on taking guests. */

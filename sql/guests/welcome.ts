@@ -5,7 +5,7 @@ import type { TableShard } from "../shard.ts";
 import { sleep } from "../waiting.ts";
 import { announce } from "./sorting.ts";
 
-const WAIT_MS = 5_000;
+const WAIT_MS = 8_000;
 const RETRY_MS = 20;
 const SLACK_MS = 50;
 
@@ -14,38 +14,36 @@ const SLACK_MS = 50;
  * The database cannot tell which request made a key, so each request answers for all that were made while it ran.
  */
 export async function welcome(shard: TableShard, startedAt: number): Promise<Refusal | undefined> {
-  const deadline = performance.now() + WAIT_MS;
-  const made = new Set<string>();
-  for (; ; await sleep(RETRY_MS)) {
-    const recent = await madeSince(shard, startedAt);
-    if (recent.length + made.size === 0) return undefined;
+  const keys = (await madeSince(shard, startedAt)).map(({ key }) => key);
+  if (keys.length === 0) return undefined;
+  const isAstray = (place: Place): boolean =>
+    !shard.isHome(place) || shard.isPaused(place) || shard.detourOf(place.key) !== undefined;
+  for (const deadline = performance.now() + WAIT_MS; performance.now() < deadline; ) {
     await shard.claim.check();
-    if (recent.some(({ state }) => state === "stray")) {
+    if (!shard.placesOf(keys.map((key) => ({ key }))).some(isAstray)) return undefined;
+    const made = await shard.database.keys.list(
+      { states: ["new", "stray", "guest", "leaving"], keys },
+      keys.length,
+    );
+    if (made.some(({ state }) => state === "stray"))
       return conflict(
         "tenant_exists",
         "a tenant that was just made exists on another shard already; neither was changed",
       );
-    }
+    const unplaced = shard.placesOf(made.filter(({ state }) => state === "new")).filter(isAstray);
     // A shard with no keys of its own may be stopped at any time, so it must not be left with a guest.
-    const isVacant = shard.isVacant;
-    for (const { key } of isVacant ? recent : []) made.add(key);
-    const isAstray = (place: Place): boolean =>
-      !shard.isHome(place) || shard.isPaused(place) || shard.detourOf(place.key) !== undefined;
-    const unplaced = shard.placesOf(recent.filter(({ state }) => state === "new")).filter(isAstray);
-    if (unplaced.length === 0 && ![...made].some((key) => shard.detourOf(key)?.to === shard.id))
-      return undefined;
-    if (performance.now() > deadline)
-      return unavailable(
-        "tenant_pending",
-        "a tenant was made, and will be found once the shard that holds its key answers",
-      );
-    await announce(
-      shard,
-      unplaced.filter((place) => !shard.isHome(place)),
-    ).catch((error: unknown) => {
+    const isHosting = made.some(({ key }) => shard.detourOf(key)?.to === shard.id);
+    if (unplaced.length === 0 && !(isHosting && shard.isVacant)) return undefined;
+    const guests = unplaced.filter((place) => !shard.isHome(place));
+    const isHeard = await announce(shard, guests).catch((error: unknown) => {
       if (!(error instanceof PhaseChanged)) throw error;
     });
+    if (!isHeard || guests.length === 0) await sleep(RETRY_MS);
   }
+  return unavailable(
+    "tenant_pending",
+    "a tenant was made, and will be found once the shard that holds its key answers",
+  );
 }
 
 /** The database's clock is another, and a query may wait, so it asks for a little more than it needs. */

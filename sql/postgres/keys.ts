@@ -32,7 +32,7 @@ export class PgKeys implements Keys {
   async recent(ageMsMax: number): Promise<RecentKey[]> {
     const { rows } = await this.#pool.query<RecentKey>({
       name: "recent",
-      text: `select key, state, 1000 * date_part('epoch', statement_timestamp() - made_at) as "ageMs" from ringway.keys
+      text: `select key, 1000 * date_part('epoch', statement_timestamp() - made_at) as "ageMs" from ringway.keys
         where made_at > statement_timestamp() - $1 * interval '1 ms'`,
       values: [ageMsMax],
     });

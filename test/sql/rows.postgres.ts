@@ -4,7 +4,7 @@ import { until } from "../support/stack.ts";
 
 const startRing = useRings();
 
-const SCHEMA = String.raw`
+const SCHEMA = `
 create schema "odd ""one";
 create type mood as enum ('sad', 'it''s ok');
 create type pair as (n int, t text);

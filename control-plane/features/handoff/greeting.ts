@@ -8,6 +8,7 @@ import { isHolder } from "./holdings.ts";
 import type { Line } from "./line.ts";
 import { type Roster, Superseded } from "./roster.ts";
 import { failedAgain, type Member } from "./state.ts";
+import { takeIdBlock, whyUnfit } from "./tables.ts";
 import { damageIn, holdsItsShare, stageAfter } from "./vetting.ts";
 
 const RETRY_MS_MAX = 5_000;
@@ -45,6 +46,13 @@ export async function hear(
   member.greetedAt = roster.now();
   member.hasOldKit = (greeting.protocol ?? 1) < PROTOCOL;
   member.tables = greeting.tables;
+  // A shard may take a new id block while it serves.
+  if (
+    member.tables &&
+    member.stage.name === "current" &&
+    !whyUnfit(roster, address.id, member.tables, roster.ring.layout.spec)
+  )
+    takeIdBlock(roster, address.id, member.tables);
   if (greeting.isConfirmed === false) member.told = undefined;
   if (greeting.hadRival) member.hadRivalAt = roster.now();
   if (damage === undefined) member.progress = furthest(member.progress, greeting.progress);

@@ -2,6 +2,7 @@ import type { StatusPart } from "../../api/feature.ts";
 import { slotsLeft } from "../../core/change/pending.ts";
 import { hasAutoHandoff, pendingLayout } from "../../core/state/ring-state.ts";
 import type { Driver } from "./driver.ts";
+import { whyUnfit } from "./tables.ts";
 import { obstacleOf, troubleOf } from "./trouble.ts";
 
 const RIVAL_SHOWN_MS = 600_000;
@@ -34,6 +35,9 @@ export function statusOf(driver: Driver): StatusPart {
     ring: { kitErrors },
     handoff: progressOf(driver, first && `shard ${first[0]}: ${first[1]}`),
     warnings: roster.present.flatMap(({ address: { id }, hasOldKit, tables, hadRivalAt = -Infinity }) => [
+      ...[tables && whyUnfit(roster, id, tables, ring.layout.spec)].flatMap((unfit) =>
+        unfit ? `Shard ${id} ${unfit}.` : [],
+      ),
       ...(tables?.warnings ?? []).map((warning) => `Shard ${id}: ${warning}.`),
       ...(hasOldKit && hasAutoHandoff(ring)
         ? [

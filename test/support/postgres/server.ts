@@ -1,11 +1,11 @@
 // A PostgreSQL server of its own, from the programs on this machine.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { chown, mkdtemp, rm } from "node:fs/promises";
 import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
-import { delimiter, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { promisify } from "node:util";
 import pg from "pg";
 import { globSync } from "tinyglobby";
@@ -27,7 +27,7 @@ export function postgresProgram(name: string) {
   const dir = dirs.find((one) => existsSync(join(one, "initdb")));
   if (!dir)
     throw new Error("These tests need PostgreSQL 14 or later: install it, or put its initdb on the PATH.");
-  return join(dir, name);
+  return join(dirname(realpathSync(join(dir, "initdb"))), name);
 }
 
 export async function freePort() {

@@ -8,6 +8,7 @@ import type { Storage } from "./storage.ts";
 /** A shard whose data are the records of a `Storage`. */
 export class RecordShard extends Shard {
   readonly storage: Storage;
+  readonly repeatsReads = true;
   readonly inTurn = pLimit(1);
 
   constructor(options: KitOptions, state: KitState) {

@@ -39,6 +39,9 @@ export abstract class Shard {
   /** Whatever changes ownership goes through here, one at a time. */
   abstract inTurn<Result>(work: () => Promise<Result>): Promise<Result>;
 
+  /** Whether a read that is running when its key moves starts again at once. Otherwise only one that has written does. */
+  abstract readonly repeatsReads: boolean;
+
   abstract hasData(): Promise<boolean>;
 
   /** Absent while the ring's handoffs are manual, as far as this shard knows. */

@@ -1,10 +1,12 @@
 // Several streams of bytes in one answer. Each piece has its length before it, and a length of 0 ends a part.
+import { concatBytes } from "@noble/hashes/utils";
 import { messageOf } from "../origin/refusal.ts";
 import type { Parts } from "./database.ts";
 
 /** In place of a length: the answer is whole; or the sender has failed, and its reason follows as a part. */
 const END = 0xffff_ffff;
 const FAILED = 0xffff_fffe;
+const FRAME_BYTES = 256 * 1024;
 
 export function framed(parts: Parts): ReadableStream<Uint8Array> {
   const frames = encode(parts);
@@ -18,24 +20,32 @@ export function framed(parts: Parts): ReadableStream<Uint8Array> {
   });
 }
 
+/** Small pieces are gathered, since sending one costs as much as many rows. */
 async function* encode(parts: Parts): AsyncGenerator<Uint8Array, void> {
+  let [pieces, size]: [Uint8Array[], number] = [[], 0];
+  const drain = (...lengths: number[]): Uint8Array => {
+    const bytes = concatBytes(...(size > 0 ? [header(size), ...pieces] : []), ...lengths.map(header));
+    [pieces, size] = [[], 0];
+    return bytes;
+  };
   try {
     for await (const part of parts) {
-      for await (const bytes of part) if (bytes.length > 0) yield frame(bytes.length, bytes);
-      yield frame(0);
+      for await (const bytes of part) {
+        pieces.push(bytes);
+        size += bytes.length;
+        if (size >= FRAME_BYTES) yield drain();
+      }
+      yield drain(0);
     }
-    yield frame(END);
+    yield header(END);
   } catch (error) {
     const reason = new TextEncoder().encode(messageOf(error));
-    yield* [frame(FAILED), frame(reason.length, reason), frame(0)];
+    yield concatBytes(header(FAILED), header(reason.length), reason, header(0));
   }
 }
 
-function frame(length: number, bytes: Uint8Array = new Uint8Array()): Uint8Array {
-  const whole = new Uint8Array(4 + bytes.length);
-  new DataView(whole.buffer).setUint32(0, length);
-  whole.set(bytes, 4);
-  return whole;
+function header(length: number): Uint8Array {
+  return Uint8Array.of(length >>> 24, length >>> 16, length >>> 8, length);
 }
 
 /** Throws unless the sender has ended it, and as soon as `signal` is aborted. */

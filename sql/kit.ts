@@ -1,6 +1,5 @@
 import { Kit } from "../origin/kit.ts";
 import { messageOf, Refusal } from "../origin/refusal.ts";
-import type { Place } from "../origin/scope.ts";
 import { Catalog } from "./catalog.ts";
 import { randomName } from "./entries.ts";
 import { welcome } from "./guests/welcome.ts";
@@ -40,10 +39,6 @@ export class TableKit extends Kit {
 
   get isHealthy(): boolean {
     return this.#parts?.shard.claim.isFresh === true && this.#failure === undefined;
-  }
-
-  isPaused(place: Place): boolean {
-    return this.#parts?.shard.isPaused(place) ?? false;
   }
 
   /** Throws if the application would take the key for another, whose rows are on another shard. */

@@ -28,6 +28,8 @@ export class TableShard extends Shard {
   readonly database: Database;
   readonly catalog: Catalog;
   readonly claim: SharedClaim;
+  /** An application's GET may have written, with no word to the agent. */
+  readonly repeatsReads = false;
   readonly #inTurn = pLimit(1);
   #moving: { readonly move: Move; readonly scope: Scope } | undefined;
 

@@ -1,6 +1,12 @@
 // The proxy in front of one copy of an application.
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import {
+  type ClientRequest,
+  createServer,
+  type IncomingMessage,
+  type Server,
+  type ServerResponse,
+} from "node:http";
 import { connect } from "node:net";
 import { NODE_PEERS, type NodeHandler, requestListener, upgradeListener } from "../../origin/node/index.ts";
 import { hasBody, toResponse } from "../../origin/node/messages.ts";
@@ -17,14 +23,16 @@ import { headersFor, unreachable } from "./upstream.ts";
 export const HEALTH_PATH = "/.ringway/health";
 /** Longer than Cloudflare keeps a connection to an origin. */
 const KEEP_ALIVE_MS = 920_000;
-/** An answer that is being sent when its key moves may go on for this long. */
+/** A read that is running when its key moves may go on for this long. */
 const STREAM_GRACE_MS = 30_000;
 
-/** An answer or a socket that is open. Without a place, its request had no key. */
+/** A request or a socket that is open. Without a place, its request had no key. */
 interface Stream {
   readonly place: Place | undefined;
   /** It never ends by itself, and its client will reconnect. */
-  readonly isEndless: boolean;
+  isEndless: boolean;
+  /** Its key has moved, or the agent is stopping. */
+  isDue?: boolean;
   close(): void;
 }
 
@@ -38,7 +46,6 @@ export class Agent {
   readonly server: Server;
   readonly #upstream: URL;
   readonly #streams = new Set<Stream>();
-  readonly #expiring = new WeakSet<Stream>();
   #isStopping = false;
 
   constructor({ upstream, ...options }: AgentOptions) {
@@ -83,61 +90,59 @@ export class Agent {
   }
 
   async #proxy(...[, access, { incoming, outgoing }]: Parameters<NodeHandler>): Promise<Response> {
-    const { kit } = this;
-    const { method = "GET", url: path = "/" } = incoming;
+    const isReading = isRead(incoming.method ?? "GET");
     const startedAt = performance.now();
-    if (access) kit.checkSpelling(access.key);
-    let answer: IncomingMessage;
-    try {
-      answer = await send({
-        server: this.#upstream,
-        method,
-        path,
-        headers: headersFor(incoming),
-        body: hasBody(incoming) ? incoming : undefined,
-        // A write goes on when its client leaves, and a pause must still wait for it.
-        onStart: (request) =>
-          isRead(method) && outgoing.once("close", () => outgoing.writableFinished || request.destroy()),
-      });
-    } catch (error) {
-      return unreachable(error as Error);
+    if (access) this.kit.checkSpelling(access.key);
+    const stream: Stream = { place: access, isEndless: false, close: () => {} };
+    const answer = await this.#ask(incoming, outgoing, stream).catch((error: Error) => error);
+    if (answer instanceof Error || (answer.statusCode ?? 0) >= 500 || (stream.isEndless && stream.isDue)) {
+      // It may have met the fence, or been cut off. If its key has moved, a read is then made again.
+      if (isReading) access?.wrote("");
+      if (answer instanceof Error) return unreachable(answer);
     }
-    // A read that also writes may have met the fence. It is then made again at the key's new holder.
-    if (access && isRead(method) && (answer.statusCode ?? 0) >= 400 && kit.isPaused(access)) access.wrote("");
-    const refusal = access && isRead(method) ? undefined : await kit.welcome(startedAt);
+    const refusal = access && isReading ? undefined : await this.kit.welcome(startedAt);
     // A request with a key has done its own work, whatever became of a tenant that was made beside it.
-    if (
-      refusal &&
-      !access &&
-      (answer.statusCode ?? 0) < 400 &&
-      (refusal.code !== "database_unreachable" || !isRead(method))
-    ) {
-      answer.destroy();
-      return refusal.response();
-    }
-    if (!answer.complete) this.#watch(answer, outgoing, access);
-    return toResponse(answer);
+    const mayBeSignUp = !access && (answer.statusCode ?? 0) < 400;
+    if (!refusal || !mayBeSignUp || (isReading && refusal.code === "database_unreachable"))
+      return toResponse(answer);
+    answer.destroy();
+    return refusal.response();
   }
 
-  #watch(answer: IncomingMessage, outgoing: ServerResponse, place: Place | undefined): void {
-    const isEndless = answer.headers["content-type"]?.startsWith("text/event-stream") === true;
-    const end = (): void => {
-      answer.unpipe(outgoing);
-      outgoing.end(() => answer.destroy());
+  /** Keeps `stream` among the open ones until the application's answer has ended. */
+  async #ask(incoming: IncomingMessage, outgoing: ServerResponse, stream: Stream): Promise<IncomingMessage> {
+    const { method = "GET", url: path = "/" } = incoming;
+    const onStart = (request: ClientRequest): void => {
+      this.#streams.add(stream);
+      request.once("close", () => this.#streams.delete(stream));
+      stream.close = () => request.destroy();
+      // A write goes on when its client leaves, and a pause must still wait for it.
+      if (isRead(method)) outgoing.once("close", () => outgoing.writableFinished || request.destroy());
     };
-    const stream = {
-      place,
-      isEndless,
-      close: () => (isEndless && outgoing.headersSent ? end() : answer.destroy()),
-    };
-    this.#streams.add(stream);
-    answer.once("close", () => this.#streams.delete(stream));
+    const body = hasBody(incoming) ? incoming : undefined;
+    const answer = await send({
+      server: this.#upstream,
+      method,
+      path,
+      headers: headersFor(incoming),
+      body,
+      onStart,
+    });
+    if (answer.headers["content-type"]?.startsWith("text/event-stream")) {
+      stream.isEndless = true;
+      stream.close = () => {
+        answer.unpipe(outgoing);
+        if (outgoing.headersSent) outgoing.end(() => answer.destroy());
+        else answer.destroy();
+      };
+    }
+    return answer;
   }
 
   #closeStreams(isDue: (stream: Stream) => boolean): void {
     for (const stream of this.#streams) {
-      if (!isDue(stream) || this.#expiring.has(stream)) continue;
-      this.#expiring.add(stream);
+      if (stream.isDue || !isDue(stream)) continue;
+      stream.isDue = true;
       if (stream.isEndless) stream.close();
       else setTimeout(() => this.#streams.has(stream) && stream.close(), STREAM_GRACE_MS).unref();
     }

@@ -1,6 +1,6 @@
 // `ringway agent check`, `setup`, `remove` and `recover`.
 import { findArchived, restore } from "../../sql/postgres/archive.ts";
-import { readTables } from "../../sql/postgres/catalog.ts";
+import { readCatalog } from "../../sql/postgres/catalog.ts";
 import * as install from "../../sql/postgres/install.ts";
 import { explain, prepareSession, Session } from "../../sql/postgres/session.ts";
 import { isNamed, type Rules, sortTables } from "../../sql/schema.ts";
@@ -9,6 +9,8 @@ import { Failure } from "../failure.ts";
 import { count, table } from "../output/format.ts";
 import type { Line, Terminal } from "../output/terminal.ts";
 import { requireInstalled, withDatabase } from "./database.ts";
+
+const ID_BLOCK_MAX = 899;
 
 interface RulesInput {
   readonly keyColumn?: string;
@@ -43,7 +45,7 @@ export function setup(
     if (idBlock !== undefined && idBlock > ID_BLOCK_MAX)
       throw new Failure(`--id-block must be from 0 to ${ID_BLOCK_MAX}.`);
     const checked = await install.check(client, rules);
-    const fences = await install.planFences(client, checked.schema, idBlock);
+    const fences = await install.planFences(client, checked, idBlock);
     const findings = { ...checked, refusals: [...checked.refusals, ...fences.refusals] };
     const steps = [...install.planSchema(checked.schema, rules, idBlock), ...fences.steps];
     if (findings.refusals.length > 0) {
@@ -67,8 +69,6 @@ export function setup(
     ]);
   });
 }
-
-const ID_BLOCK_MAX = 899;
 
 export function remove(
   { yes, dryRun, force }: Asking & { readonly force?: boolean },
@@ -99,7 +99,7 @@ export function recover(
   terminal: Terminal,
 ): Promise<void> {
   const work: Parameters<typeof withDatabase<void>>[1] = async (client, installed) => {
-    const schema = sortTables(await readTables(client), requireInstalled(installed).rules);
+    const schema = sortTables((await readCatalog(client)).tables, requireInstalled(installed).rules);
     const session = new Session(client);
     const archived = await findArchived(session, key);
     const [first] = archived;
@@ -143,16 +143,23 @@ function rulesOf({ keyColumn, table, shared }: RulesInput, stored: Rules | undef
   };
 }
 
-function dataOf({ schema, refusals, warnings }: install.Findings, rules: Rules) {
+interface Summary extends Pick<install.Findings, "refusals" | "warnings"> {
+  readonly moved: readonly { readonly table: string; readonly keyColumn: string }[];
+  readonly shared: readonly string[];
+  /** Those that belong to no column, and get the id block too. */
+  readonly sequences: readonly string[];
+}
+
+function dataOf({ schema, loose, refusals, warnings }: install.Findings, rules: Rules): Summary {
   const moved = schema.moved.map(({ name, key }) => ({ table: name, keyColumn: key.name }));
   const shared = schema.unmoved
     .filter((one) => rules.shared.some((given) => isNamed(one, given)))
     .map(({ name }) => name);
-  return { moved, shared, refusals, warnings };
+  return { moved, shared, sequences: loose.map(({ sql }) => sql), refusals, warnings };
 }
 
 function linesOf(findings: install.Findings, rules: Rules): Line[] {
-  const { moved, shared, refusals, warnings } = dataOf(findings, rules);
+  const { moved, shared, sequences, refusals, warnings } = dataOf(findings, rules);
   const rows = [
     ...moved.map((one) => [one.table, "moved", one.keyColumn]),
     ...shared.map((name) => [name, "shared"]),
@@ -160,6 +167,10 @@ function linesOf(findings: install.Findings, rules: Rules): Line[] {
   return [
     ...table(["table", "is", "by"], rows),
     "",
+    ...sequences.map(
+      (name) =>
+        `The sequence ${name} belongs to no column. It gets the id block too, unless it is in --shared.`,
+    ),
     ...warnings.map((warning): Line => [`Warning: ${sentence(warning)}`, "yellow"]),
     ...refusals.map((refusal): Line => [`Refused: ${sentence(refusal)}`, "red"]),
   ];

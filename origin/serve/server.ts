@@ -177,7 +177,7 @@ export class Server {
     const shard = this.#shard;
     const hasMoved = (): boolean => shard.barred !== undefined || !shard.serves(visit, true);
     const moved = new Promise<undefined>((resolve) => {
-      visit.onMoved = () => hasMoved() && resolve(undefined);
+      visit.onMoved = () => (shard.repeatsReads || shard.barred) && hasMoved() && resolve(undefined);
     });
     const response = await Promise.race([work, moved]);
     // A read that wrote after the pause began may have missed the copy, so it stands only if the key stays.

@@ -31,13 +31,22 @@ export interface Trigger {
 
 export interface Sequence {
   readonly sql: string;
-  readonly column: string;
   readonly bits: number;
   readonly min: string;
   readonly max: string;
   readonly settings: string;
   readonly isOwned: boolean;
   readonly rises: boolean;
+}
+
+/** No column draws on it, so the application or a trigger does, for any table. */
+export interface LooseSequence extends Sequence {
+  readonly aliases: readonly string[];
+}
+
+export interface Catalog {
+  readonly tables: readonly PgTable[];
+  readonly sequences: readonly LooseSequence[];
 }
 
 export interface PgTable extends Table {
@@ -48,7 +57,7 @@ export interface PgTable extends Table {
   readonly hasTrigger: boolean;
   /** The application's own. */
   readonly triggers: readonly Trigger[];
-  readonly sequences: readonly Sequence[];
+  readonly sequences: readonly (Sequence & { readonly column: string })[];
 }
 
 export type MovedTable = Moved<PgTable>;
@@ -59,7 +68,7 @@ const RELATIONS = `from pg_class c join pg_namespace n on n.oid = c.relnamespace
     and n.nspname not in ('ringway', 'information_schema')
     and not exists (select from pg_depend d where d.classid = 'pg_class'::regclass and d.objid = c.oid and d.deptype = 'e')`;
 
-/** Changes with whatever `readTables` goes by, and with a rewrite or a TRUNCATE. */
+/** Changes with whatever `readCatalog` goes by, and with a rewrite or a TRUNCATE. */
 export const STAMP = `select md5(concat((select concat(id, rules, id_block) from ringway.shard), (
   select string_agg(concat_ws(' ', c.oid, c.relname, n.nspname, c.relfilenode, c.relowner, c.relispartition,
     c.relforcerowsecurity, c.relhasrules,
@@ -69,11 +78,26 @@ export const STAMP = `select md5(concat((select concat(id, rules, id_block) from
     array(select indexrelid from pg_index where indrelid = c.oid and indisvalid order by 1),
     array(select concat(oid, tgenabled, case when tgname = '${TRIGGER}' then xmin end)
       from pg_trigger where tgrelid = c.oid and not tgisinternal order by oid)), ',' order by c.oid)
-  ${RELATIONS}), (select count(*) || ' ' || sum(hashtext(enumlabel)) from pg_enum)))`;
+  ${RELATIONS}), (select sum(seqrelid::bigint) from pg_sequence s join pg_class c on c.oid = s.seqrelid where c.relpersistence <> 't'),
+  (select count(*) || ' ' || sum(hashtext(enumlabel)) from pg_enum)))`;
 
 const columnNames = (relation: string, numbers: string): string =>
   `array(select a.attname from unnest(${numbers}) with ordinality u(number, place)
     left join pg_attribute a on a.attrelid = ${relation} and a.attnum = u.number order by u.place)`;
+
+/** Of `pg_sequence s`. */
+const SEQUENCE = `'sql', s.seqrelid::regclass,
+  'bits', 8 * (select typlen from pg_type where oid = s.seqtypid), 'min', s.seqmin::text, 'max', s.seqmax::text,
+  'settings', format('minvalue %s maxvalue %s start %s %s', s.seqmin, s.seqmax, s.seqstart, case when s.seqcycle then 'cycle' end),
+  'isOwned', (select pg_has_role(relowner, 'usage') from pg_class where oid = s.seqrelid), 'rises', s.seqincrement > 0`;
+
+/** One that cycles gives no unique values to begin with. */
+const LOOSE_SEQUENCES = `select json_build_object('aliases', array[c.relname::text, n.nspname || '.' || c.relname], ${SEQUENCE})
+from pg_sequence s join pg_class c on c.oid = s.seqrelid join pg_namespace n on n.oid = c.relnamespace
+where n.nspname <> 'ringway' and c.relpersistence <> 't' and not s.seqcycle
+  and not exists (select from pg_depend d where d.classid = 'pg_class'::regclass and d.objid = c.oid and d.deptype in ('a', 'i', 'e'))
+  and not exists (select from pg_depend d where d.classid = 'pg_attrdef'::regclass and d.refobjid = c.oid)
+order by c.oid`;
 
 const TABLES = `with relations as materialized (
   select c.*, coalesce(pg_partition_root(c.oid)::oid, c.oid) as root, n.nspname, format('%I.%I', n.nspname, c.relname) as sql,
@@ -86,7 +110,7 @@ select json_build_object(
       'name', a.attname, 'sqlType', format_type(a.atttypid, a.atttypmod), 'baseType', format_type(b.oid, -1),
       'isGenerated', a.attgenerated <> '', 'isNullable', not a.attnotnull, 'isAlwaysIdentity', a.attidentity = 'a',
       'isExact', coalesce((select collisdeterministic from pg_collation where oid = a.attcollation), true),
-      'isEnum', b.typtype = 'e',
+      'isEnum', b.typtype = 'e', 'isDomain', b.oid <> a.atttypid,
       'labels', array(select enumlabel from pg_enum where enumtypid in (b.oid, b.typelem) order by enumsortorder))
     from pg_attribute a, lateral (
       with recursive chain as (select * from pg_type where oid = a.atttypid
@@ -113,10 +137,7 @@ select json_build_object(
   'triggers', array(select json_build_object('table', g.tgrelid::regclass, 'name', g.tgname, 'mode', g.tgenabled, 'events', g.tgtype)
     from pg_trigger g where g.tgrelid = any (m.oids) and not g.tgisinternal and g.tgname <> '${TRIGGER}' and g.tgenabled <> 'D'
     order by g.oid),
-  'sequences', array(select json_build_object('sql', s.seqrelid::regclass, 'column', a.attname,
-      'bits', 8 * (select typlen from pg_type where oid = s.seqtypid), 'min', s.seqmin::text, 'max', s.seqmax::text,
-      'settings', format('minvalue %s maxvalue %s start %s %s', s.seqmin, s.seqmax, s.seqstart, case when s.seqcycle then 'cycle' end),
-      'isOwned', (select pg_has_role(relowner, 'usage') from pg_class where oid = s.seqrelid), 'rises', s.seqincrement > 0)
+  'sequences', array(select json_build_object('column', a.attname, ${SEQUENCE})
     from (select d.objid, d.refobjsubid from pg_depend d
         where d.refobjid = t.oid and d.refclassid = 'pg_class'::regclass and d.classid = d.refclassid and d.deptype in ('a', 'i')
       union select d.refobjid, f.adnum from pg_attrdef f
@@ -143,18 +164,19 @@ from relations t join members m on m.root = t.oid`;
 interface FoundColumn extends Omit<PgColumn, "type" | "keyType"> {
   readonly isExact: boolean;
   readonly isEnum: boolean;
+  readonly isDomain: boolean;
   readonly labels: readonly string[];
 }
 
 export const INTEGER_BITS: Readonly<Record<string, number>> = { smallint: 16, integer: 32, bigint: 64 };
 
 /** Call it in a transaction, whose search path it changes so that every name comes with its schema. */
-export async function readTablesIn(client: ClientBase): Promise<PgTable[]> {
+export async function readCatalogIn(client: ClientBase): Promise<Catalog> {
   const found = await scalarsOf<Omit<PgTable, "columns"> & { columns: FoundColumn[] }>(
     client,
     `set local search_path = pg_catalog; set local row_security = on; ${TABLES}`,
   );
-  return found.map((table) => ({
+  const tables = found.map((table) => ({
     ...table,
     columns: table.columns.map((column) => ({
       ...column,
@@ -162,14 +184,16 @@ export async function readTablesIn(client: ClientBase): Promise<PgTable[]> {
       keyType: keyTypeOf(column),
     })),
   }));
+  return { tables, sequences: await scalarsOf<LooseSequence>(client, LOOSE_SEQUENCES) };
 }
 
-export function readTables(client: ClientBase): Promise<PgTable[]> {
-  return inTransaction(client, "", () => readTablesIn(client));
+export function readCatalog(client: ClientBase): Promise<Catalog> {
+  return inTransaction(client, "", () => readCatalogIn(client));
 }
 
-function describeType({ sqlType, labels, isNullable }: FoundColumn): string {
-  return `${sqlType}${labels.length > 0 ? ` (${labels.join(", ")})` : ""}${isNullable ? "" : " not null"}`;
+function describeType({ sqlType, baseType, isDomain, labels, isNullable }: FoundColumn): string {
+  const kind = isDomain ? ` over ${baseType}` : "";
+  return `${sqlType}${kind}${labels.length > 0 ? ` (${labels.join(", ")})` : ""}${isNullable ? "" : " not null"}`;
 }
 
 function keyTypeOf({ baseType, sqlType, isExact, isEnum, labels }: FoundColumn): KeyType | undefined {

@@ -24,7 +24,12 @@ create table if not exists ringway.shard (
 create table if not exists ringway.state (name text primary key, value text, revision bigint not null);
 create index if not exists state_revision on ringway.state (revision);
 create table if not exists ringway.agents (id text primary key, seen_at timestamptz not null, report jsonb not null);
-create table if not exists ringway.sequences (name text primary key, settings text not null);
+create table if not exists ringway.sequences (
+  name text primary key,
+  settings text not null,
+  early bigint not null,
+  set_at timestamptz not null default now()
+);
 
 create table if not exists ringway.keys (
   key text collate "C" primary key,

@@ -1,7 +1,7 @@
 // Gives each shard's sequences their own stretch of values, so that a row keeps its id wherever it moves.
 import type { Schema } from "../schema.ts";
 import { INTEGER_BITS, type MovedTable, type PgTable, type Sequence } from "./catalog.ts";
-import { literal, type Queryable, scalarsOf } from "./connection.ts";
+import { literal, type Queryable, rowsOf, scalarsOf } from "./connection.ts";
 
 /** By the width of the column. The first 900 blocks of a bigint are exact in JavaScript too. */
 const BLOCK_SIZES: Readonly<Record<number, bigint>> = {
@@ -12,8 +12,9 @@ const BLOCK_SIZES: Readonly<Record<number, bigint>> = {
 const NEARLY_FULL_PERCENT = 80n;
 
 export interface Block {
-  readonly table: MovedTable;
   readonly sequence: Sequence;
+  /** The columns that are known to draw on it. */
+  readonly uses: readonly { readonly table: MovedTable; readonly column: string }[];
   /** Of the narrowest column that its values go into. */
   readonly bits: number;
   readonly size: bigint;
@@ -21,28 +22,34 @@ export interface Block {
   readonly last: bigint;
 }
 
-export function blocksOf({ moved }: Schema<PgTable>, number: number): Block[] {
-  const blocks = moved.flatMap((table) =>
-    table.sequences.map((sequence) => {
-      const bits = Math.min(sequence.bits, narrowest(moved, table, sequence.column));
-      const size = BLOCK_SIZES[bits] ?? 0n;
-      return {
-        table,
-        sequence,
-        bits,
-        size,
-        first: BigInt(number) * size + 1n,
-        last: BigInt(number + 1) * size,
-      };
-    }),
+export function blocksOf({ moved }: Schema<PgTable>, loose: readonly Sequence[], number: number): Block[] {
+  const used = moved.flatMap((table) =>
+    table.sequences.map((sequence) => ({ table, sequence, column: sequence.column })),
   );
-  // Several tables may draw on one sequence.
-  return blocks.map((block) => {
-    const [least = block] = blocks
-      .filter(({ sequence }) => sequence.sql === block.sequence.sql)
-      .sort((a, b) => a.bits - b.bits);
-    return { ...least, table: block.table, sequence: block.sequence };
+  const sequences = new Map([...used.map(({ sequence }) => sequence), ...loose].map((one) => [one.sql, one]));
+  return Array.from(sequences.values(), (sequence) => {
+    const uses = used.filter((use) => use.sequence.sql === sequence.sql);
+    const widths = uses.map(({ table, column }) => narrowest(moved, table, column));
+    const bits = Math.min(sequence.bits, ...(uses.length > 0 ? widths : [narrowestUnfed(moved)]));
+    const size = BLOCK_SIZES[bits] ?? 0n;
+    return { sequence, uses, bits, size, first: BigInt(number) * size + 1n, last: BigInt(number + 1) * size };
   });
+}
+
+/** A loose sequence may fill any unique column that has no other source. */
+function narrowestUnfed(moved: readonly MovedTable[]): number {
+  const isUnfed = ({ sequences, foreignKeys, indexes, key }: MovedTable, name: string): boolean =>
+    indexes.some(
+      ({ isUnique, columns }) =>
+        isUnique && columns.includes(name) && (name !== key.name || columns.length === 1),
+    ) &&
+    !sequences.some(({ column }) => column === name) &&
+    !foreignKeys.some(({ columns }) => columns.includes(name));
+  return moved.some((table) =>
+    table.columns.some(({ name, baseType }) => baseType === "integer" && isUnfed(table, name)),
+  )
+    ? 32
+    : 64;
 }
 
 function narrowest(moved: Schema<PgTable>["moved"], table: MovedTable, column: string): number {
@@ -86,7 +93,7 @@ export function whyUnfit({ sequence, bits, size, last }: Block, lastValue: bigin
 export function setBlock({ sequence, first, last }: Block, lastValue: bigint): string[] {
   const low = first === 1n && BigInt(sequence.min) < 1n ? "" : ` minvalue ${first} start ${first}`;
   return [
-    `insert into ringway.sequences values (${literal(sequence.sql)}, ${literal(sequence.settings)}) on conflict do nothing`,
+    `insert into ringway.sequences values (${literal(sequence.sql)}, ${literal(sequence.settings)}, ${lastValue < first ? lastValue : 0}) on conflict do nothing`,
     `alter sequence ${sequence.sql}${low} maxvalue ${last} no cycle${lastValue < first && !(first === 1n && BigInt(sequence.min) <= 1n) ? ` restart ${first}` : ""}`,
   ];
 }
@@ -96,4 +103,16 @@ export function whyNearlyFull({ sequence, first, size }: Block, lastValue: bigin
   return percent < NEARLY_FULL_PERCENT
     ? undefined
     : `sequence ${sequence.sql} has used ${percent}% of its id block; run "ringway agent setup --id-block N" with a higher block that no shard has had`;
+}
+
+/** Ids that a sequence gave out below its block are another shard's too. Nothing can be done but to say so. */
+export async function earlyIdWarnings(client: Queryable): Promise<string[]> {
+  const early = await rowsOf(
+    client,
+    "select name, early from ringway.sequences where early > 0 and set_at > now() - interval '1 day'",
+  );
+  return early.map(
+    ({ name, early }) =>
+      `sequence ${name} gave out ids up to ${early} before it had its id block. If another shard has the same ones, those rows cannot move there until you renumber them`,
+  );
 }

@@ -1,7 +1,7 @@
 // What `agent check`, `setup` and `remove` find and do. An agent also uses it, to fence a table that is new.
 import type { ClientBase } from "pg";
 import { isNamed, looseReferences, type Rules, type Schema, sortTables, weaknessesOf } from "../schema.ts";
-import { type MovedTable, type PgTable, readTables } from "./catalog.ts";
+import { type Catalog, type LooseSequence, type MovedTable, type PgTable, readCatalog } from "./catalog.ts";
 import {
   identifier,
   inTransaction,
@@ -30,8 +30,13 @@ export interface Step {
   readonly locks: readonly string[];
 }
 
-export interface Findings {
+/** The application's tables, and the loose sequences that are not shared. */
+export interface Layout {
   readonly schema: Schema<PgTable>;
+  readonly loose: readonly LooseSequence[];
+}
+
+export interface Findings extends Layout {
   readonly refusals: readonly string[];
   readonly warnings: readonly string[];
 }
@@ -41,6 +46,11 @@ export async function readInstalled(client: Queryable): Promise<Installed | unde
   const [row] = await rowsOf(client, "select * from ringway.shard");
   if (row && row.format !== FORMAT) throw new Error("this database was set up by a later release of Ringway");
   return row && { id: row.id, rules: row.rules, idBlock: row.id_block ?? undefined };
+}
+
+export function layoutOf({ tables, sequences }: Catalog, rules: Rules): Layout {
+  const loose = sequences.filter(({ aliases }) => !aliases.some((alias) => rules.shared.includes(alias)));
+  return { schema: sortTables(tables, rules), loose };
 }
 
 /** Changes nothing. */
@@ -55,12 +65,16 @@ export async function check(client: ClientBase, rules: Rules): Promise<Findings>
   );
   if (!server || server.version < VERSION_MIN)
     throw new Error(`the agent needs PostgreSQL ${VERSION_MIN} or later`);
-  const tables = await readTables(client);
-  const schema = sortTables(tables, rules);
+  const catalog = await readCatalog(client);
+  const { tables, sequences } = catalog;
+  const { schema, loose } = layoutOf(catalog, rules);
+  const sharedTables = rules.shared.filter(
+    (given) => !sequences.some(({ aliases }) => aliases.includes(given)),
+  );
   const grant = (privilege: string): string =>
     `the role ${server.role} lacks the privilege ${privilege}. Run: GRANT ${privilege} ON DATABASE ${server.name} TO ${server.role}`;
   const refusals = [
-    ...[...Object.keys(rules.keyColumns), ...rules.shared].flatMap(
+    ...[...Object.keys(rules.keyColumns), ...sharedTables].flatMap(
       (given) => whyUnknown(tables, given) ?? [],
     ),
     ...Object.keys(rules.keyColumns)
@@ -75,13 +89,12 @@ export async function check(client: ClientBase, rules: Rules): Promise<Findings>
     ...(server.is_standby ? ["this server is a standby. Connect to the primary"] : []),
     ...(server.may_create ? [] : [grant("CREATE")]),
     ...(server.may_stage ? [] : [grant("TEMPORARY")]),
-    ...schema.moved
-      .flatMap(({ sequences }) => sequences)
+    ...[...schema.moved.flatMap((table) => table.sequences), ...loose]
       .filter(({ isOwned }) => !isOwned)
       .map(({ sql }) => `sequence ${sql} belongs to another role. Give it to ${server.role}`),
   ];
   const warnings = weaknessesOf(schema);
-  if (refusals.length > 0) return { schema, refusals, warnings };
+  if (refusals.length > 0) return { schema, loose, refusals, warnings };
 
   for (const reference of looseReferences(schema)) {
     const query = crossing(reference, "true");
@@ -100,7 +113,7 @@ export async function check(client: ClientBase, rules: Rules): Promise<Findings>
         `table ${name} has rows whose ${key.name} is null. They belong to no tenant, and never move`,
       );
   }
-  return { schema, refusals, warnings };
+  return { schema, loose, refusals, warnings };
 }
 
 function whyUnknown(tables: readonly PgTable[], given: string): string | undefined {
@@ -118,7 +131,7 @@ function whyUnknown(tables: readonly PgTable[], given: string): string | undefin
 /** What the tables still lack. `refusals` are the sequences that cannot be given the block. */
 export async function planFences(
   client: Queryable,
-  schema: Schema<PgTable>,
+  { schema, loose }: Layout,
   idBlock: number | undefined,
 ): Promise<{ steps: Step[]; refusals: string[] }> {
   const unfenced = schema.moved.filter((table) => !isFenced(table) && table.obstacles.length === 0);
@@ -127,13 +140,13 @@ export async function planFences(
     ...Array.from(functions, (statement) => ({ statements: [statement], locks: [] })),
     ...unfenced.map(({ sql, key }) => ({ statements: fenceTrigger(sql, key), locks: [sql] })),
   ];
-  const blocks = new Map(blocksOf(schema, idBlock ?? 0).map((block) => [block.sequence.sql, block]));
-  const [first] = blocks.keys();
+  const blocks = blocksOf(schema, loose, idBlock ?? 0);
+  const first = blocks[0]?.sequence.sql;
   if (idBlock === undefined && first !== undefined) {
     const refusal = `sequence ${first} would give out the same ids on every shard. Run "ringway agent setup" with --id-block: 0 on the first shard, 1 on the next, and so on`;
     return { steps, refusals: [refusal] };
   }
-  const unset = [...blocks.values()].filter((block) => !isSet(block) && block.sequence.isOwned);
+  const unset = blocks.filter((block) => !isSet(block) && block.sequence.isOwned);
   const lastValues = await lastValuesOf(client, unset);
   const refusals = unset.flatMap((block, i) => {
     const refusal = whyUnfit(block, lastValues[i] ?? 0n);
@@ -161,7 +174,7 @@ export async function planRemoval(client: ClientBase): Promise<Step[]> {
     "select to_regclass(name)::text as sql, settings from ringway.sequences where to_regclass(name) is not null",
   );
   return [
-    ...planUnfencing(await readTables(client)),
+    ...planUnfencing((await readCatalog(client)).tables),
     ...sequences.map(({ sql, settings }) => ({
       statements: [`alter sequence ${sql} ${settings}`.trim()],
       locks: [],

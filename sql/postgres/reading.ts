@@ -1,4 +1,4 @@
-// Reads a move's rows at the source, as the text of COPY: it means the same in every version of PostgreSQL.
+// Reads a move's rows at the source, with COPY.
 import type pg from "pg";
 import type { PoolClient } from "pg";
 import { to as copyTo } from "pg-copy-streams";
@@ -8,7 +8,7 @@ import { looseReferences, type Schema } from "../schema.ts";
 import type { MovedTable, PgTable } from "./catalog.ts";
 import { literal, rowsOf, scalarsOf } from "./connection.ts";
 import { crossing, describeCrossing } from "./references.ts";
-import { cellsOf, columnList, hasKeyIn, hasPrimaryKey, keyTextOf } from "./rows.ts";
+import { cellsOf, columnList, copyFormatOf, hasKeyIn, hasPrimaryKey, keyTextOf } from "./rows.ts";
 
 const SNAPSHOT = "begin isolation level repeatable read read only";
 
@@ -20,6 +20,7 @@ export function readRows(pool: pg.Pool, schema: Schema<PgTable>, keys: readonly 
       yield copyOut(
         client,
         `select ${columnList(table)} from ${table.sql} t where ${hasKeyIn(table, "t", keys)}`,
+        copyFormatOf(table),
       );
     for (const reference of looseReferences(schema)) {
       const { child, movedParent } = reference;
@@ -76,9 +77,9 @@ async function* inSnapshot(pool: pg.Pool, read: (client: PoolClient) => Parts): 
   }
 }
 
-function copyOut(client: PoolClient, select: string): AsyncIterable<Uint8Array> {
+function copyOut(client: PoolClient, select: string, format = "text"): AsyncIterable<Uint8Array> {
   // The connection reports its end to the stream, also after the reader has left.
-  return client.query(copyTo(`copy (${select}) to stdout`)).on("error", () => {});
+  return client.query(copyTo(`copy (${select}) to stdout (format ${format})`)).on("error", () => {});
 }
 
 async function refuseCrossing(client: PoolClient, query: string | undefined): Promise<void> {

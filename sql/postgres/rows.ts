@@ -8,6 +8,18 @@ export function storedColumns({ columns }: MovedTable): PgColumn[] {
   return columns.filter(({ isGenerated }) => !isGenerated);
 }
 
+/** Their binary form is part of the wire protocol, and the same in every version. An enum's is its label. */
+const PORTABLE_TYPE =
+  /^(boolean|smallint|integer|bigint|numeric|real|double precision|text|character varying|bpchar|bytea|uuid|date|interval|time(stamp)? with(out)? time zone|jsonb?|inet)(\[\])?$/;
+
+/** Binary costs less at both ends. Text is exact for any type. */
+export function copyFormatOf(table: MovedTable): "binary" | "text" {
+  const isPortable = storedColumns(table).every(
+    ({ baseType, keyType }) => PORTABLE_TYPE.test(baseType) || keyType?.kind === "enum",
+  );
+  return isPortable ? "binary" : "text";
+}
+
 export function columnList(table: MovedTable): string {
   return storedColumns(table)
     .map(({ name }) => identifier(name))

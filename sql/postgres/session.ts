@@ -63,11 +63,13 @@ export class Session {
   }
 
   /** Gives the number of rows. `target` is a table, with its columns. */
-  async copyIn(target: string, part: AsyncIterable<Uint8Array>): Promise<number> {
+  async copyIn(target: string, part: AsyncIterable<Uint8Array>, format = "text"): Promise<number> {
     const chunks = part[Symbol.asyncIterator]();
     let chunk = await chunks.next();
     if (chunk.done) return 0;
-    const stream = this.client.query(copyFrom(`copy ${target} from stdin`));
+    const stream = this.client.query(
+      copyFrom(`copy ${target} from stdin (format ${format})`, { highWaterMark: 256 * 1024 }),
+    );
     let failure: unknown;
     stream.on("error", (error) => {
       failure ??= error;

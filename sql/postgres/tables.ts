@@ -1,11 +1,19 @@
 import type pg from "pg";
 import type { Cursor, Parts, Scanned, Size, Tables } from "../database.ts";
-import { type Schema, sortTables } from "../schema.ts";
+import type { Schema } from "../schema.ts";
 import { type Shape, shapeOf } from "../shape.ts";
-import { type PgTable, readTablesIn, STAMP } from "./catalog.ts";
+import { type PgTable, readCatalogIn, STAMP } from "./catalog.ts";
 import { identifier, inTransaction, literal, rowsOf, scalarOf, scalarsOf, withClient } from "./connection.ts";
-import { type Block, blocksOf, lastValuesOf, whyNearlyFull } from "./id-blocks.ts";
-import { type Installed, isFenced, planFences, readInstalled, type Step } from "./install.ts";
+import { type Block, blocksOf, earlyIdWarnings, lastValuesOf, whyNearlyFull } from "./id-blocks.ts";
+import {
+  type Installed,
+  isFenced,
+  type Layout,
+  layoutOf,
+  planFences,
+  readInstalled,
+  type Step,
+} from "./install.ts";
 import { readChanges, readRows } from "./reading.ts";
 import { hasKeyIn, keyArray, keyOf, keyTextOf } from "./rows.ts";
 
@@ -13,8 +21,7 @@ import { hasKeyIn, keyArray, keyOf, keyTextOf } from "./rows.ts";
 const SCAN_PAGES = 2_000;
 const MEASURE_MS = 3_000;
 
-interface Found extends Installed {
-  readonly schema: Schema<PgTable>;
+interface Found extends Installed, Layout {
   readonly stamp: string;
   readonly version: string;
   readonly steps: readonly Step[];
@@ -32,7 +39,7 @@ export class PgTables implements Tables {
   readonly steps: readonly Step[];
   readonly #pool: pg.Pool;
 
-  private constructor(pool: pg.Pool, { id, idBlock, schema, stamp, version, steps }: Found) {
+  private constructor(pool: pg.Pool, { id, idBlock, schema, loose, stamp, version, steps }: Found) {
     this.#pool = pool;
     this.schema = schema;
     this.shape = shapeOf(schema, `PostgreSQL ${version}`);
@@ -44,7 +51,7 @@ export class PgTables implements Tables {
     );
     this.database = id;
     this.idBlock = idBlock;
-    this.blocks = idBlock === undefined ? [] : blocksOf(schema, idBlock);
+    this.blocks = idBlock === undefined ? [] : blocksOf(schema, loose, idBlock);
     this.steps = steps;
   }
 
@@ -55,13 +62,14 @@ export class PgTables implements Tables {
         if (!installed) throw new Error('this database is not set up. Run "ringway agent setup" first');
         const stamp = await scalarOf(client, STAMP);
         const version = await scalarOf(client, "select current_setting('server_version_num')::int / 10000");
-        const schema = sortTables(await readTablesIn(client), installed.rules);
-        const { steps, refusals } = await planFences(client, schema, installed.idBlock);
+        const { schema, loose } = layoutOf(await readCatalogIn(client), installed.rules);
+        const { steps, refusals } = await planFences(client, { schema, loose }, installed.idBlock);
         const unfenced = schema.moved
           .filter((table) => !isFenced(table))
           .map(({ name }) => `table ${name} has no fence yet`);
         return {
           ...installed,
+          loose,
           stamp,
           version,
           steps,
@@ -75,7 +83,10 @@ export class PgTables implements Tables {
   async warnings(): Promise<string[]> {
     const owned = this.blocks.filter(({ sequence }) => sequence.isOwned);
     const lastValues = owned.length > 0 ? await lastValuesOf(this.#pool, owned) : [];
-    return owned.flatMap((block, i) => whyNearlyFull(block, lastValues[i] ?? 0n) ?? []);
+    return [
+      ...owned.flatMap((block, i) => whyNearlyFull(block, lastValues[i] ?? 0n) ?? []),
+      ...(await earlyIdWarnings(this.#pool)),
+    ];
   }
 
   async isCurrent(): Promise<boolean> {

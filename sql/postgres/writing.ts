@@ -5,7 +5,7 @@ import type { MovedTable, PgTable } from "./catalog.ts";
 import { identifier, literal, scalarOf, scalarsOf, withBriefLock } from "./connection.ts";
 import type { Block } from "./id-blocks.ts";
 import { orphan } from "./references.ts";
-import { asOne, columnList, hasKeyIn, insertInto, keyTextOf } from "./rows.ts";
+import { asOne, columnList, copyFormatOf, hasKeyIn, insertInto, keyTextOf } from "./rows.ts";
 import { EVENTS, type Session } from "./session.ts";
 
 /** In one transaction that blocks a table's writers. */
@@ -32,7 +32,11 @@ export async function writeRows(
       if (!isDirect) records += await writeStaged(session, group, nextPart);
       else
         for (const table of group.tables)
-          records += await session.copyIn(`${table.sql} (${columnList(table)})`, await nextPart());
+          records += await session.copyIn(
+            `${table.sql} (${columnList(table)})`,
+            await nextPart(),
+            copyFormatOf(table),
+          );
     }
     // The source checks its foreign keys last.
     if (!(await iterator.next()).done) throw new Error("the source sent too many tables");
@@ -56,7 +60,7 @@ async function writeStaged(
     await client.query(
       `drop table if exists ${stages[i]}; create table ${stages[i]} as select ${columnList(table)} from ${table.sql} with no data`,
     );
-    records += await session.copyIn(`${stages[i]}`, await nextPart());
+    records += await session.copyIn(`${stages[i]}`, await nextPart(), copyFormatOf(table));
   }
   const triggers = session.triggersOf(tables, EVENTS.insert);
   const isWhole = triggers.length === 0 || records <= LOCKED_ROWS;
@@ -136,14 +140,18 @@ export async function skipTakenIds(
   blocks: readonly Block[],
   keys: readonly string[],
 ): Promise<void> {
-  const counted = blocks.filter(({ table, sequence }) =>
-    table.columns.some(({ name, keyType }) => name === sequence.column && keyType?.kind === "integer"),
-  );
+  const counted = blocks
+    .flatMap((block) => block.uses.map((use) => ({ ...block, ...use })))
+    .filter(({ table, column }) =>
+      table.columns.some(({ name, keyType }) => name === column && keyType?.kind === "integer"),
+    );
   if (counted.length === 0) return;
-  const next = ({ sequence }: Block): string => `(select last_value + is_called::int from ${sequence.sql})`;
-  const highest = counted.map((block) => {
-    const id = `t.${identifier(block.sequence.column)}`;
-    return `(select max(${id})::text from ${block.table.sql} t where ${id} between ${next(block)} and ${block.last} and ${hasKeyIn(block.table, "t", keys)})`;
+  const highest = counted.map(({ sequence, table, column, last }) => {
+    const [id, next] = [
+      `t.${identifier(column)}`,
+      `(select last_value + is_called::int from ${sequence.sql})`,
+    ];
+    return `(select max(${id})::text from ${table.sql} t where ${id} between ${next} and ${last} and ${hasKeyIn(table, "t", keys)})`;
   });
   for (const [i, id] of (await scalarOf<(string | null)[]>(client, `select array[${highest}]`)).entries()) {
     const sql = counted[i]?.sequence.sql;

@@ -1,5 +1,7 @@
 // `npm run drill [-- PART…]`: handoffs between real shard processes, under traffic, behind stale routers.
 import { drillOperator } from "./drill/operator.ts";
+import { drillPostgres } from "./drill/postgres/crashes.ts";
+import { drillPgbench } from "./drill/postgres/pgbench.ts";
 import { drillLostDisk, drillQuorums, drillSlowHolder } from "./drill/replicas.ts";
 import { type Figure, say } from "./drill/report.ts";
 import { drillResharding, drillUnchecked } from "./drill/resharding.ts";
@@ -11,6 +13,8 @@ const PARTS = new Map([
   ["quorums", drillQuorums],
   ["lost-disk", drillLostDisk],
   ["slow-holder", drillSlowHolder],
+  ["postgres", drillPostgres],
+  ["pgbench", drillPgbench],
 ]);
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : [...PARTS.keys()];

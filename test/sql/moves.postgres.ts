@@ -216,7 +216,7 @@ test("a migration during a move stops it, and a table that is added later moves 
   await ring.obstacle(/schema changed during the move|a has table notes/);
   expect(await b.value("select count(*)::int from tenants where ringway.holds(id)")).toBe(0);
 
-  await b.rows(migration);
+  await b.rows(`${migration}; select nextval('notes_id_seq')`);
   await ring.atRest();
   for (const { column } of [a, b])
     expect(await column("select tenant_id from notes order by 1")).toEqual(
@@ -225,6 +225,10 @@ test("a migration during a move stops it, and a table that is added later moves 
   expect(await b.value("insert into notes (tenant_id) select min(id) from tenants returning id")).toBe(
     100_000_001,
   );
+  await ring.verify();
+  expect((await ring.status()).warnings).toEqual([
+    expect.stringContaining("b: sequence public.notes_id_seq gave out ids up to 1 before"),
+  ]);
 });
 
 test("an abort leaves no copy in the live tables, and the tenants where they were", async () => {
@@ -257,7 +261,7 @@ test("a row that refers to another tenant's stops the move of either", async () 
   const before = await ring.rowsOf(...TABLES);
   for (const key of [parent, child]) {
     await ring.pin(key, "b");
-    await ring.obstacle(/items_order_id_fkey/);
+    await ring.obstacle(/items_order_id_fkey.*ringway pin abort/);
     await ring.change("POST", `/pins/${key}/abort`);
     await ring.atRest();
   }

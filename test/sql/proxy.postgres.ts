@@ -148,6 +148,28 @@ test("a slow write is waited for, and a download keeps its rows until it ends", 
   await ring.atRest();
 });
 
+test("a GET that writes is not made twice, and is made again if it meets the fence", async () => {
+  const ring = await startPair();
+  const a = ring.shards.a!;
+  const { handler } = a.application;
+  const insert = (total: number) => `insert into orders (tenant_id, total) values (1, ${total})`;
+  const moved = until("it has moved", () => ring.shards.b!.value("select ringway.holds(1)"));
+  a.application.handler = async (incoming, response) => {
+    if (incoming.url!.includes("sql")) return moved.then(() => handler!(incoming, response));
+    await a.rows(insert(1));
+    await ring.pin(1, "b").then(() => moved);
+    response.end();
+  };
+  const late = fetch(`${ring.url}/t/1?sql=${insert(2)}`);
+  await until("it has begun", () => a.application.requests.at(-1)?.includes("insert"));
+  const answers = await Promise.all([fetch(`${ring.url}/t/1`), late]);
+  expect(answers.map(({ status, headers }) => `${status} ${headers.get("x-shard")}`)).toEqual([
+    "200 a",
+    "200 b",
+  ]);
+  expect(await ring.shards.b!.column("select total from orders order by 1")).toEqual([1, 2]);
+});
+
 test("the command's health follows the application, and SIGTERM lets a running request end", async () => {
   const ring = await startPair();
   const { url, application, value } = ring.shards.a!;

@@ -118,6 +118,18 @@ test("an id block fits the narrowest column that holds the id, and cannot go bac
   expect((await setUp(database, "--id-block", "1")).stdout).toContain("which is in id block 2");
 });
 
+test("a sequence that only code draws on gets the block too, unless it is shared", async () => {
+  const database = await server.createDatabase(
+    `${SHOP}; create sequence hibernate_sequence; create sequence tickets; create table notes (id int primary key, tenant_id bigint)`,
+  );
+  expect((await setUp(database, "--shared", "tickets", "--id-block", "2")).stdout).toContain(
+    "public.hibernate_sequence belongs to no column",
+  );
+  expect(
+    await database.value("select array[nextval('hibernate_sequence'), nextval('tickets')]::int[]"),
+  ).toEqual([200_000_001, 1]);
+});
+
 test("a dump of one shard's schema makes another, with an id of its own", async () => {
   const first = await server.createDatabase(SHOP + shopRows(2));
   await setUp(first, "--id-block", "3");

@@ -3,7 +3,7 @@ import { slotsLeft } from "../../core/change/pending.ts";
 import { hasAutoHandoff, pendingLayout } from "../../core/state/ring-state.ts";
 import type { Driver } from "./driver.ts";
 import { whyUnfit } from "./tables.ts";
-import { obstacleOf, troubleOf } from "./trouble.ts";
+import { abortCommand, obstacleOf, troubleOf } from "./trouble.ts";
 
 const RIVAL_SHOWN_MS = 600_000;
 
@@ -15,10 +15,7 @@ export function statusOf(driver: Driver): StatusPart {
   if (ring.pending.length > 0) {
     for (const { waitsFor } of driver.batches) {
       if (waitsFor)
-        obstacles.set(
-          waitsFor.shard,
-          `it waits for ${waitsFor.what}; "ringway abort ${ring.name}" stops that`,
-        );
+        obstacles.set(waitsFor.shard, `it waits for ${waitsFor.what}; ${abortCommand(roster)} stops that`);
     }
     for (const member of members) {
       const { id } = member.address;

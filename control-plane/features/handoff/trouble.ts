@@ -43,11 +43,16 @@ function wayToMend(roster: Roster, id: string, cause: string): string {
   return `No other shard is sure to have its records. Put its own disk back${others}, or give up what it has lost with "${repair} --abandon ${id}"`;
 }
 
+export function abortCommand({ name, ring }: Roster): string {
+  const hasOnlyPins = ring.pending.every(({ kind }) => kind === "pin");
+  return hasOnlyPins ? `"ringway pin abort ${name} KEY"` : `"ringway abort ${name}"`;
+}
+
 /** Why a pending change cannot use the shard. */
 export function obstacleOf(roster: Roster, member: Member): string | undefined {
   const { address, stage, silence, hasOldKit, setback } = member;
   const trouble = troubleOf(roster, member);
-  const abort = `"ringway abort ${roster.name}"`;
+  const abort = abortCommand(roster);
   if (silence && stage.name !== "unsurveyed") {
     const giveUp =
       stage.name === "joining"

@@ -20,7 +20,13 @@ export type Cluster = Awaited<ReturnType<typeof startCluster>>;
 
 /** Runs `work` on a ring of the `members`, with the `spares` started too. */
 export async function withCluster<T>(
-  options: { members: string; spares?: string; rules?: object; main?: URL },
+  options: {
+    members: string;
+    spares?: string;
+    rules?: object;
+    main?: URL;
+    create?: typeof createShardProcess;
+  },
   work: (cluster: Cluster) => Promise<T>,
 ) {
   const stops: (() => unknown)[] = [];
@@ -32,7 +38,7 @@ export async function withCluster<T>(
 }
 
 async function startCluster(
-  { members, spares = "", rules, main }: Parameters<typeof withCluster>[0],
+  { members, spares = "", rules, main, create = createShardProcess }: Parameters<typeof withCluster>[0],
   stops: (() => unknown)[],
 ) {
   const dir = await mkdtemp(join(tmpdir(), "ringway-drill-"));
@@ -49,7 +55,7 @@ async function startCluster(
   const hooks: Hooks = {};
   const shards: Record<string, ShardProcess> = {};
   const createHost = async (id: string, name: string) => {
-    const host = await createShardProcess(id, join(dir, name), hooks, main);
+    const host = await create(id, join(dir, name), hooks, main);
     stops.push(host.stop);
     return host;
   };

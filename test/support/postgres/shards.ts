@@ -6,7 +6,7 @@ import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { Agent } from "../../../cli/agent/agent.ts";
 import { shardToken } from "../../../ring/digest.ts";
 import { PostgresDatabase } from "../../../sql/postgres/index.ts";
-import { ringway } from "../../cli/run.ts";
+import { ringway } from "../command.ts";
 import { startShard } from "../shards.ts";
 import { type Stack, startStack, TOKEN, until } from "../stack.ts";
 import { isIdle, SECRET, verifyAll } from "../store/admin.ts";

@@ -47,7 +47,7 @@ export function setup(
     const checked = await install.check(client, rules);
     const fences = await install.planFences(client, checked, idBlock);
     const findings = { ...checked, refusals: [...checked.refusals, ...fences.refusals] };
-    const steps = [...install.planSchema(checked.schema, rules, idBlock), ...fences.steps];
+    const steps = [install.planSchema(rules, idBlock), ...fences.steps];
     if (findings.refusals.length > 0) {
       terminal.exitCode = 1;
       return terminal.result(dataOf(findings, rules), () => [
@@ -95,7 +95,7 @@ export function remove(
 }
 
 export function recover(
-  { key, yes, dryRun }: Asking & { readonly key: string },
+  { key, yes, dryRun, force }: Asking & { readonly key: string; readonly force?: boolean },
   terminal: Terminal,
 ): Promise<void> {
   const work: Parameters<typeof withDatabase<void>>[1] = async (client, installed) => {
@@ -115,6 +115,18 @@ export function recover(
         archived.map((one) => [one.table, count(one.rows)]),
       ),
     ]);
+    const gone = archived.flatMap(({ table: name, columns }) => {
+      const now = schema.moved.find((one) => one.name === name)?.columns ?? [];
+      return columns
+        .filter((column) => !now.some((one) => one.name === column))
+        .map((column) => `${name}.${column}`);
+    });
+    if (gone.length > 0 && !force) {
+      throw new Failure(
+        `The archive has ${gone.join(", ")}, which the tables no longer have. Nothing was changed.`,
+        "Rename them in ringway.archive, or add --force to leave them out.",
+      );
+    }
     if (!dryRun) {
       await requireYes(yes, terminal);
       await restore(session, schema, key, archived).catch((error: unknown) => Promise.reject(explain(error)));

@@ -65,7 +65,7 @@ export const AGENT: readonly Usage[] = [
     syntax: "agent recover <key>",
     summary: "Bring a tenant that has left back from this shard's archive",
     examples: ["agent recover 42"],
-    options: ASKING,
+    options: [...ASKING, option("--force", "leave out the columns that the tables no longer have")],
     load: async () => (await import("../agent/setup.ts")).recover,
   },
   {

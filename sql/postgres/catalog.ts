@@ -55,6 +55,8 @@ export interface PgTable extends Table {
   readonly columns: readonly PgColumn[];
   readonly leaves: readonly Leaf[];
   readonly hasTrigger: boolean;
+  /** Its constraints that are NOT VALID. */
+  readonly unchecked: readonly string[];
   /** The application's own. */
   readonly triggers: readonly Trigger[];
   readonly sequences: readonly (Sequence & { readonly column: string })[];
@@ -68,6 +70,10 @@ const RELATIONS = `from pg_class c join pg_namespace n on n.oid = c.relnamespace
     and n.nspname not in ('ringway', 'information_schema')
     and not exists (select from pg_depend d where d.classid = 'pg_class'::regclass and d.objid = c.oid and d.deptype = 'e')`;
 
+/** Of `pg_trigger g`. Version 14 calls a partition's copy of a trigger internal, as it does a foreign key's. */
+const IS_DECLARED = `(not g.tgisinternal or (g.tgparentid <> 0
+  and not exists (select from pg_constraint where oid = g.tgconstraint and contype <> 't')))`;
+
 /** Changes with whatever `readCatalog` goes by, and with a rewrite or a TRUNCATE. */
 export const STAMP = `select md5(concat((select concat(id, rules, id_block) from ringway.shard), (
   select string_agg(concat_ws(' ', c.oid, c.relname, n.nspname, c.relfilenode, c.relowner, c.relispartition,
@@ -77,7 +83,7 @@ export const STAMP = `select md5(concat((select concat(id, rules, id_block) from
     array(select oid from pg_constraint where conrelid = c.oid order by 1),
     array(select indexrelid from pg_index where indrelid = c.oid and indisvalid order by 1),
     array(select concat(oid, tgenabled, case when tgname = '${TRIGGER}' then xmin end)
-      from pg_trigger where tgrelid = c.oid and not tgisinternal order by oid)), ',' order by c.oid)
+      from pg_trigger g where tgrelid = c.oid and ${IS_DECLARED} order by oid)), ',' order by c.oid)
   ${RELATIONS}), (select sum(seqrelid::bigint) from pg_sequence s join pg_class c on c.oid = s.seqrelid where c.relpersistence <> 't'),
   (select count(*) || ' ' || sum(hashtext(enumlabel)) from pg_enum)))`;
 
@@ -133,9 +139,10 @@ select json_build_object(
       select json_build_object('function', p.proname, 'version', g.oid || ' ' || g.xmin) from pg_trigger g
       join pg_proc p on p.oid = g.tgfoid where g.tgrelid = r.oid and g.tgname = '${TRIGGER}' and g.tgenabled = 'A'))
     from relations r where r.root = t.oid and r.relkind = 'r' order by r.name),
+  'unchecked', array(select conname from pg_constraint where conrelid = any (m.oids) and not convalidated),
   'hasTrigger', exists (select from pg_trigger where tgrelid = t.oid and tgname = '${TRIGGER}'),
   'triggers', array(select json_build_object('table', g.tgrelid::regclass, 'name', g.tgname, 'mode', g.tgenabled, 'events', g.tgtype)
-    from pg_trigger g where g.tgrelid = any (m.oids) and not g.tgisinternal and g.tgname <> '${TRIGGER}' and g.tgenabled <> 'D'
+    from pg_trigger g where g.tgrelid = any (m.oids) and ${IS_DECLARED} and g.tgname <> '${TRIGGER}' and g.tgenabled <> 'D'
     order by g.oid),
   'sequences', array(select json_build_object('column', a.attname, ${SEQUENCE})
     from (select d.objid, d.refobjsubid from pg_depend d

@@ -93,7 +93,15 @@ export async function check(client: ClientBase, rules: Rules): Promise<Findings>
       .filter(({ isOwned }) => !isOwned)
       .map(({ sql }) => `sequence ${sql} belongs to another role. Give it to ${server.role}`),
   ];
-  const warnings = weaknessesOf(schema);
+  const warnings = [
+    ...weaknessesOf(schema),
+    ...schema.moved.flatMap(({ name, unchecked }) =>
+      unchecked.map(
+        (constraint) =>
+          `constraint ${constraint} of ${name} is NOT VALID. An old row that breaks it will stop its tenant's move`,
+      ),
+    ),
+  ];
   if (refusals.length > 0) return { schema, loose, refusals, warnings };
 
   for (const reference of looseReferences(schema)) {
@@ -137,6 +145,8 @@ export async function planFences(
   const unfenced = schema.moved.filter((table) => !isFenced(table) && table.obstacles.length === 0);
   const functions = new Set(unfenced.map(({ key }) => fenceFunction(key)));
   const steps: Step[] = [
+    // On a table that has lost its key column, the fence would fail every write.
+    ...planUnfencing(schema.unmoved),
     ...Array.from(functions, (statement) => ({ statements: [statement], locks: [] })),
     ...unfenced.map(({ sql, key }) => ({ statements: fenceTrigger(sql, key), locks: [sql] })),
   ];
@@ -160,11 +170,11 @@ export function isFenced({ hasTrigger, leaves, key }: MovedTable): boolean {
   return hasTrigger && leaves.every(({ fence }) => fence?.function === fenceName(key));
 }
 
-export function planSchema({ unmoved }: Schema<PgTable>, rules: Rules, idBlock: number | undefined): Step[] {
+export function planSchema(rules: Rules, idBlock: number | undefined): Step {
   const values = `${FORMAT}, ${literal(JSON.stringify(rules)).trim()}, ${idBlock ?? "null"}`;
   const save = `insert into ringway.shard (format, rules, id_block) values (${values})
 on conflict (is_only) do update set rules = excluded.rules, id_block = excluded.id_block`;
-  return [{ statements: [...SCHEMA, save], locks: [] }, ...planUnfencing(unmoved)];
+  return { statements: [...SCHEMA, save], locks: [] };
 }
 
 /** Sequences go on from where they are, with their old limits. */

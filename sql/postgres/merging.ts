@@ -5,6 +5,7 @@ import { textOf } from "../frames.ts";
 import type { Schema } from "../schema.ts";
 import type { MovedTable, PgTable } from "./catalog.ts";
 import { codeOf, identifier, scalarOf, scalarsOf } from "./connection.ts";
+import { joinOf } from "./references.ts";
 import { asOne, cellsOf, hasPrimaryKey, insertInto, keyTextOf, storedColumns } from "./rows.ts";
 import { EVENTS, type Session } from "./session.ts";
 import { refuseOrphans } from "./writing.ts";
@@ -91,13 +92,40 @@ async function merge(
       and s.cells is distinct from (select ${cellsOf(table, "t")} from ${table.sql} t where ${matches(schema, table, "t")}))`,
   );
 
+  const cascades = parents.flatMap((parent) =>
+    childrenOf(parent).flatMap((child) => cascadesTo(schema, parent, child)),
+  );
+
   const reached = new Set([...changed, ...parents.flatMap(childrenOf)]);
   await session.without(
     session.triggersOf([...reached], EVENTS.insert | EVENTS.update | EVENTS.delete),
     async () => {
+      if (cascades.length > 0 && (await scalarOf<boolean>(client, `select ${cascades.join(" or ")}`)))
+        throw new Mismatch();
       await client.query(asOne([...deletes, ...updates, ...inserts]));
       if (parents.length > 0 && (await scalarOf<boolean>(client, `select ${differs.join(" or ")}`)))
         throw new Mismatch();
     },
   );
+}
+
+/**
+ * Whether the merge would delete or rekey the parent of a child that has not changed. At the source another row
+ * has then taken the parent's place, and here a cascade would reach the child.
+ */
+function cascadesTo(schema: Schema<PgTable>, parent: MovedTable, child: MovedTable): string[] {
+  const stored = storedColumns(parent);
+  const keys = child.foreignKeys.filter((key) => key.parent === parent.name);
+  return keys.map((key) => {
+    const isRekeyed = key.parentColumns
+      .filter((name) => !parent.primaryKey.includes(name))
+      .map((name) => {
+        const at = stored.findIndex((column) => column.name === name);
+        const cell = `(case s.number when ${schema.moved.indexOf(parent)} then s.cells[${at + 1}] end)`;
+        return at < 0 ? "true" : `p.${identifier(name)} is distinct from ${cell}::${stored[at]?.sqlType}`;
+      });
+    return `exists (select from ${STAGE} s join ${parent.sql} p on ${matches(schema, parent, "p")} join ${child.sql} c on ${joinOf(key)}
+      where (${["s.cells is null", ...isRekeyed].join(" or ")})
+        and not exists (select from ${STAGE} s where ${matches(schema, child, "c")}))`;
+  });
 }

@@ -1,10 +1,11 @@
 // Foreign keys that a move would break. PostgreSQL checks none across shards, and none at all in the replica role.
-import type { Reference } from "../schema.ts";
+import type { ForeignKey, Reference } from "../schema.ts";
 import type { PgTable } from "./catalog.ts";
 import { identifier, literal } from "./connection.ts";
 import { keyOf, keyTextOf } from "./rows.ts";
 
-function joinOf({ columns, parentColumns }: Reference): string {
+/** Of a child `c` and its parent `p`. */
+export function joinOf({ columns, parentColumns }: ForeignKey): string {
   return columns
     .map((column, i) => `c.${identifier(column)} = p.${identifier(parentColumns[i] ?? "")}`)
     .join(" and ");

@@ -17,6 +17,8 @@ export class Operator {
   /** What the control plane has acknowledged. */
   readonly members = { cache: new Map<string, Member>(), store: new Map<string, Member>() };
   readonly tables = { cache: new Map<number, Table>(), store: new Map<number, Table>() };
+  /** The versions of the cache in which all shards but one are down. */
+  readonly loneVersions = new Set<number>();
   #calls = 0;
 
   constructor(private readonly sim: Sim) {}
@@ -69,6 +71,7 @@ export class Operator {
     }
     if (next) members.set(id, next);
     else members.delete(id);
+    this.#noteIfLone();
   }
 
   async clearDownMarks() {
@@ -77,6 +80,7 @@ export class Operator {
         if (!down) continue;
         await this.#write(ring, "PUT", `/shards/${id}`, up);
         this.members[ring].set(id, up);
+        this.#noteIfLone();
       }
     }
   }
@@ -91,6 +95,11 @@ export class Operator {
         "an acknowledged change was lost",
       );
     }
+  }
+
+  #noteIfLone() {
+    if ([...this.members.cache.values()].filter(({ down }) => !down).length === 1)
+      this.loneVersions.add(Math.max(...this.tables.cache.keys()));
   }
 
   async #write(ring: RingName, method: string, path: string, body?: unknown) {

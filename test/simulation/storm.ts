@@ -77,7 +77,7 @@ export function storm(seed: number, sabotage: Sabotage = {}) {
         await keepDoing(8_000, () => operator.changeSomething());
       })(),
     ]);
-    witness.judge(operator.tables.store);
+    witness.judge(operator.tables.store, operator.loneVersions);
 
     sim.kv.heal();
     Object.assign(control, { crashAtStep: Infinity, alarmLateMs: 0 });
@@ -102,7 +102,7 @@ export function storm(seed: number, sabotage: Sabotage = {}) {
     }
     await clock
       .until("every router converges", hasConverged, CONVERGE_MS, 20_000)
-      .finally(() => witness.judge(operator.tables.store));
+      .finally(() => witness.judge(operator.tables.store, operator.loneVersions));
     const gaps = sim.kv.attempts.slice(1).map((at, i) => at - sim.kv.attempts[i]!);
     assert.ok(Math.min(...gaps) >= 1_000, "KV was written twice in a second");
 

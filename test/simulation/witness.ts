@@ -24,6 +24,7 @@ export function ownerIn({ seed, slotBits, shards, holders }: Table, key: string)
 export class Witness {
   readonly #sent: Sent[] = [];
   readonly #faults: string[] = [];
+  readonly #resentInVersions = new Set<number>();
   readonly #storeCalls: { key: string; version: number; shard: string }[] = [];
 
   /** Returns the request's id. */
@@ -43,16 +44,22 @@ export class Witness {
     versions.set(ring, Math.max(version, versions.get(ring) ?? 0));
     if (shards.length > 0 && /^(POST|PATCH)$/.test(request.method)) fault("a write was delivered twice");
     // A read that no other shard can take is sent once more after a broken connection.
-    const isResentRead = ring === "store" && request.method === "GET" && shards.length === 1;
+    const isResentRead = request.method === "GET" && shards.length === 1;
     if (shards.includes(shard) && !isResentRead) fault("a shard was tried twice");
+    else if (shards.includes(shard) && ring === "cache") this.#resentInVersions.add(version);
     shards.push(shard);
     if (ring === "store") this.#storeCalls.push({ key, version, shard });
     if ((await request.text()) !== body) fault("a body was changed");
   }
 
   /** `tables` has every version of the store ring. */
-  judge(tables: ReadonlyMap<number, Table>) {
+  judge(tables: ReadonlyMap<number, Table>, loneVersions: ReadonlySet<number>) {
     assert.equal(this.#faults[0], undefined, this.#faults[0]);
+    for (const version of this.#resentInVersions)
+      assert.ok(
+        loneVersions.has(version),
+        `a shard was tried twice beside others, in cache version ${version}`,
+      );
     for (const { key, version, shard } of this.#storeCalls) {
       const owner = ownerIn(tables.get(version)!, key);
       assert.equal(shard, owner, `a store request missed its owner: ${key} in version ${version}`);

@@ -284,6 +284,36 @@ test("hand-placed tenants stay through pins, and one that is on the wrong shard 
   expect(await ring.verify()).toMatchObject({ ...CLEAN, records: 12 });
 });
 
+test("a rollback that removes shards and pins at once ends", async () => {
+  const ring = await startRing();
+  const before = await ring.rowsOf(...TABLES);
+  await ring.create("a");
+  for (const id of "bc") await ring.add(id).then(ring.settled);
+  await ring.change("PATCH", "/pins", {
+    pins: Object.fromEntries(KEYS.slice(0, 18).map((key) => [key, "abc"[key % 3]])),
+  });
+  await ring.settled();
+  await ring.change("POST", "/rollback?force=true", { version: 1 });
+  await ring.atRest();
+  expect(await ring.rowsOf(...TABLES)).toEqual(before);
+  await expectAtOwners(ring);
+});
+
+test("a table that loses its key column takes writes again, and a recovery does not drop a renamed column", async () => {
+  const ring = await startRing();
+  const a = ring.shards.a!;
+  await ring.create("a");
+  await ring.add("b").then(ring.atRest);
+  await a.rows("alter table items rename note to remark");
+  const key = await ring.shards.b!.value("select min(id) from tenants");
+  expect((await agentCommand(a, "recover", key, "--yes")).stderr).toContain("items.note");
+  await a.rows("alter table items drop tenant_id");
+  await until("it takes writes", () => a.rows("update items set remark = ''").catch(() => false));
+  expect((await ring.verify()).unreachable).toMatchObject([
+    { error: expect.stringContaining("items has no column") },
+  ]);
+});
+
 test("a sequence skips the ids that arrive from before the id blocks", async () => {
   const ring = await startRing({ rows: "" });
   await ring.prepare("b", {

@@ -19,6 +19,8 @@ create table events_old partition of events for values from (minvalue) to ('2020
 create table events_new partition of events default;
 create table folders (id serial primary key, "Tenant Key" text not null, parent_id int references folders on delete cascade,
   place int, unique ("Tenant Key", place));
+create table labels (id serial primary key, "Tenant Key" text not null, place int,
+  foreign key ("Tenant Key", place) references folders ("Tenant Key", place) on delete cascade on update cascade);
 create table teams (id serial primary key, "Tenant Key" text not null, lead_id int);
 create table people (id serial primary key, "Tenant Key" text not null, team_id int not null references teams deferrable initially deferred);
 alter table teams add foreign key (lead_id) references people;
@@ -35,7 +37,7 @@ do $$ begin execute format('alter database %I set datestyle = ''SQL, DMY''; alte
   current_database(), current_database(), current_database(), current_database()); end $$;`;
 
 const KINDS = '"odd ""one"."Kinds; drop"';
-const TABLES = [KINDS, "events", "folders", "teams", "people"];
+const TABLES = [KINDS, "events", "folders", "labels", "teams", "people"];
 const KEY = String.raw`o'\"é,{}`;
 const RULES = ["--key-column", "Tenant Key", "--shared", "fired"];
 const key = `'${KEY.replace("'", "''")}'`;
@@ -49,6 +51,7 @@ values (${tenant}, 9223372036854775807, 0.1000000000000000000000000000001, 0.1::
 insert into events ("Tenant Key", day, note) select ${tenant}, '2019-12-01'::date + n, E'\\.' from generate_series(1, ${many}) n;
 insert into folders ("Tenant Key", place) select ${tenant}, n + (select count(*) from folders) from generate_series(1, ${many}) n;
 update folders f set parent_id = (select max(id) from folders where "Tenant Key" = ${tenant}) where "Tenant Key" = ${tenant} and id % 2 = 0;
+insert into labels ("Tenant Key", place) select "Tenant Key", place from folders where "Tenant Key" = ${tenant} and id = 3;
 with team as (insert into teams ("Tenant Key") values (${tenant}) returning id) insert into people ("Tenant Key", team_id) select ${tenant}, id from team;
 update teams t set lead_id = (select min(id) from people where team_id = t.id) where "Tenant Key" = ${tenant};`;
 
@@ -81,7 +84,7 @@ describe.each(["owner", "trusted"] as const)("as the role %s", (role) => {
     await ring.pin(KEY, "b").then(ring.atRest);
     const [stayed, moved] = await exactRows(ring);
     expect([...stayed!, ...moved!].sort()).toEqual(before);
-    expect(moved).toHaveLength(5_004);
+    expect(moved).toHaveLength(5_005);
     await ring.pin(KEY, "a").then(ring.atRest);
     expect(await exactRows(ring)).toEqual([before, []]);
     expect(await ring.rowsOf("fired")).toEqual([]);
@@ -90,6 +93,10 @@ describe.each(["owner", "trusted"] as const)("as the role %s", (role) => {
   });
 
   test.each([
+    [
+      "a parent with a new id, whose children refer to another column",
+      "update folders set id = 1003 where id = 3",
+    ],
     ["new rows", rowsFor(key, 5)],
     [
       "updates",

@@ -52,7 +52,9 @@ export class BatchRun {
     this.phase = { name: "begin", waiting: this.voters, uncopied: this.#receivers };
     this.#basis = this.#currentBasis();
     roster.state.open = [...roster.state.open, this.#decision()];
-    for (const receiver of this.#receivers) roster.member(receiver).leftovers = "copied";
+    // A shard that keeps tables deletes a copy that was made in vain by itself.
+    for (const receiver of this.#receivers.map((id) => roster.member(id)))
+      if (!receiver.tables) receiver.leftovers = "copied";
     roster.save();
   }
 

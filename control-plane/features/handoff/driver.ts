@@ -21,7 +21,7 @@ import { Relocation } from "./relocation.ts";
 import { Superseded } from "./roster.ts";
 import { failedAgain, type Member, owedTo } from "./state.ts";
 import { Survey } from "./survey.ts";
-import { keepsTables } from "./tables.ts";
+import { isEmptying, keepsTables } from "./tables.ts";
 
 const BATCHES_AT_ONCE = 3;
 /** A batch's share of the hashes doubles after each that commits, and shrinks when a pause fails. */
@@ -33,7 +33,7 @@ const AWAY_AFTER_MS = 1_000;
 /** How often to look again at a change that waits for a shard. */
 const WAITING_MS = 1_000;
 /** The end of a small handoff waits briefly for its old copies to be deleted. Larger ones go in the background. */
-const SWEEP_GRACE = { ms: 100, recordsMax: 10_000 };
+const SWEEP_GRACE = { ms: 100, tablesMs: 2_000, recordsMax: 10_000 };
 const RELOCATION_RETRY_MS_MAX = 5_000;
 
 export class Driver {
@@ -74,6 +74,11 @@ export class Driver {
       state.needsSurvey ||
       (!isBlocked && present.some((member) => member.stage.name === "mending" && isWell(member)))
     );
+  }
+
+  /** Whether all keys of the staged layout have been with their new holders for this long. */
+  hasArrivedFor(ms: number): boolean {
+    return this.#arrivedAt !== undefined && this.context.roster.now() - this.#arrivedAt >= ms;
   }
 
   dueAt(): number {
@@ -296,13 +301,11 @@ export class Driver {
       answering.some(({ address, stage }) => stage.name === "current" && owedTo(state, address.id))
     )
       return;
-    // Its sweep ends only once the tenants that signed up there have left too.
-    const isEmptying = ({ address, tables, leftovers }: Member): boolean =>
-      Boolean(tables && leftovers) && !staged.layout.spec.shards.some(({ id }) => id === address.id);
-    if (answering.some(isEmptying)) return;
     this.#arrivedAt ??= now;
+    if (answering.some((member) => isEmptying(roster, member))) return;
     const isSmall = (state.moved?.records ?? 0) <= SWEEP_GRACE.recordsMax;
-    const sweepsUntil = this.#arrivedAt + (isSmall ? SWEEP_GRACE.ms : 0);
+    const graceMs = keepsTables(roster) ? SWEEP_GRACE.tablesMs : SWEEP_GRACE.ms;
+    const sweepsUntil = this.#arrivedAt + (isSmall ? graceMs : 0);
     if (now < sweepsUntil && answering.some(({ leftovers }) => leftovers === "handed over"))
       this.#planAt = sweepsUntil;
     else changes.make(complete(ring, staged), AUTHOR);

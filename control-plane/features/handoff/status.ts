@@ -2,10 +2,11 @@ import type { StatusPart } from "../../api/feature.ts";
 import { slotsLeft } from "../../core/change/pending.ts";
 import { hasAutoHandoff, pendingLayout } from "../../core/state/ring-state.ts";
 import type { Driver } from "./driver.ts";
-import { whyUnfit } from "./tables.ts";
+import { isEmptying, whyUnfit } from "./tables.ts";
 import { abortCommand, obstacleOf, troubleOf } from "./trouble.ts";
 
 const RIVAL_SHOWN_MS = 600_000;
+const EMPTYING_SHOWN_AFTER_MS = 2_000;
 
 export function statusOf(driver: Driver): StatusPart {
   const { roster } = driver.context;
@@ -21,6 +22,8 @@ export function statusOf(driver: Driver): StatusPart {
       const { id } = member.address;
       const obstacle = member.setback || driver.awaited.has(id) ? obstacleOf(roster, member) : undefined;
       if (obstacle !== undefined) obstacles.set(id, obstacle);
+      else if (driver.hasArrivedFor(EMPTYING_SHOWN_AFTER_MS) && isEmptying(roster, member))
+        obstacles.set(id, "it is archiving its old rows, and sending home the tenants that signed up there");
     }
   }
   const kitErrors = members.flatMap((member) => {

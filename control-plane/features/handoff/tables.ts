@@ -1,10 +1,20 @@
 // The rules for shards that keep an application's tables.
 import type { Tables } from "../../../protocol/handoff.ts";
 import type { Spec } from "../../../ring/spec.ts";
+import { pendingLayout } from "../../core/state/ring-state.ts";
 import type { Roster } from "./roster.ts";
+import type { Member } from "./state.ts";
 
 export function keepsTables({ state }: Roster): boolean {
   return [...state.members.values()].some(({ tables }) => tables !== undefined);
+}
+
+/** The removal of such a shard waits for its sweep, which ends only once the tenants that signed up there have left too. */
+export function isEmptying({ ring }: Roster, { address, tables, leftovers }: Member): boolean {
+  const staged = pendingLayout(ring);
+  return (
+    Boolean(staged && tables && leftovers) && !staged?.layout.spec.shards.some(({ id }) => id === address.id)
+  );
 }
 
 /** Why a shard that has greeted with `tables`, or with none, cannot be in the ring. It follows "it". */

@@ -1,5 +1,6 @@
 import { Kit } from "../origin/kit.ts";
 import { messageOf, Refusal } from "../origin/refusal.ts";
+import type { Place } from "../origin/scope.ts";
 import { Catalog } from "./catalog.ts";
 import { randomName } from "./entries.ts";
 import { welcome } from "./guests/welcome.ts";
@@ -39,6 +40,13 @@ export class TableKit extends Kit {
 
   get isHealthy(): boolean {
     return this.#parts?.shard.claim.isFresh === true && this.#failure === undefined;
+  }
+
+  /** For a write that goes on after its handler has returned. A pause waits for it until the result is called. */
+  prolong(place: Place): () => void {
+    const visits = this.#parts?.shard.visits;
+    const visit = visits?.enter(place, true);
+    return () => visit && visits?.leave(visit);
   }
 
   /** Throws if the application would take the key for another, whose rows are on another shard. */

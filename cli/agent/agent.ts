@@ -8,9 +8,11 @@ import {
   type ServerResponse,
 } from "node:http";
 import { connect } from "node:net";
+import { finished, PassThrough, pipeline } from "node:stream";
 import { NODE_PEERS, type NodeHandler, requestListener, upgradeListener } from "../../origin/node/index.ts";
 import { hasBody, toResponse } from "../../origin/node/messages.ts";
 import { send } from "../../origin/node/send.ts";
+import type { Refusal } from "../../origin/refusal.ts";
 import type { Place } from "../../origin/scope.ts";
 import { ROUTE_HEADER } from "../../protocol/names.ts";
 import { isRead } from "../../protocol/quorum.ts";
@@ -100,13 +102,28 @@ export class Agent {
       if (isReading) access?.wrote("");
       if (answer instanceof Error) return unreachable(answer);
     }
-    const refusal = access && isReading ? undefined : await this.kit.welcome(startedAt);
-    // A request with a key has done its own work, whatever became of a tenant that was made beside it.
-    const mayBeSignUp = !access && (answer.statusCode ?? 0) < 400;
-    if (!refusal || !mayBeSignUp || (isReading && refusal.code === "database_unreachable"))
-      return toResponse(answer);
-    answer.destroy();
-    return refusal.response();
+    if (access && isReading) return toResponse(answer);
+
+    // An application that is still writing its answer may still be writing to its database.
+    const isAtWork = !answer.complete && answer.headers["content-length"] === undefined && !stream.isEndless;
+    if (access && isAtWork) finished(answer, this.kit.prolong(access));
+    const welcome = async (): Promise<Refusal | undefined> => {
+      const refusal = await this.kit.welcome(startedAt);
+      // A request with a key has done its own work, whatever became of a tenant that was made beside it.
+      const mayBeSignUp = !access && (answer.statusCode ?? 0) < 400;
+      return mayBeSignUp && !(isReading && refusal?.code === "database_unreachable") ? refusal : undefined;
+    };
+    const refusal = await welcome();
+    if (refusal) {
+      answer.destroy();
+      return refusal.response();
+    }
+    if (!isAtWork) return toResponse(answer);
+    const untilWelcomed = new PassThrough({ flush: (done) => void welcome().then(done, done) });
+    return toResponse(
+      answer,
+      pipeline(answer, untilWelcomed, () => {}),
+    );
   }
 
   /** Keeps `stream` among the open ones until the application's answer has ended. */
@@ -128,7 +145,7 @@ export class Agent {
       body,
       onStart,
     });
-    if (answer.headers["content-type"]?.startsWith("text/event-stream")) {
+    if (isRead(method) && answer.headers["content-type"]?.startsWith("text/event-stream")) {
       stream.isEndless = true;
       stream.close = () => {
         answer.unpipe(outgoing);

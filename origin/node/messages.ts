@@ -15,7 +15,7 @@ const HOP_BY_HOP = new Set([
 ]);
 const BODILESS = new Set([204, 205, 304]);
 
-const unread = new WeakMap<ReadableStream, IncomingMessage>();
+const unread = new WeakMap<ReadableStream, Readable>();
 
 export function toRequest(incoming: IncomingMessage): Request {
   const { method = "GET", url = "/" } = incoming;
@@ -28,10 +28,10 @@ export function toRequest(incoming: IncomingMessage): Request {
   );
 }
 
-export function toResponse(incoming: IncomingMessage): Response {
+export function toResponse(incoming: IncomingMessage, content: Readable = incoming): Response {
   const { statusCode: status = 502, statusMessage: statusText } = incoming;
-  if (BODILESS.has(status)) incoming.resume();
-  const body = BODILESS.has(status) ? null : bodyOf(incoming);
+  if (BODILESS.has(status)) content.resume();
+  const body = BODILESS.has(status) ? null : bodyOf(content);
   return new Response(body, { status, statusText, headers: headersOf(incoming) });
 }
 
@@ -56,7 +56,7 @@ export function pipeBody(body: Readable, message: OutgoingMessage): void {
   body.pipe(message);
 }
 
-function bodyOf(incoming: IncomingMessage): ReadableStream<Uint8Array> {
+function bodyOf(incoming: Readable): ReadableStream<Uint8Array> {
   let chunks: AsyncIterator<Uint8Array> | undefined;
   const body: ReadableStream<Uint8Array> = new ReadableStream(
     {

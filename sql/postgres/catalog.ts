@@ -85,6 +85,8 @@ export const STAMP = `select md5(concat((select concat(id, rules, id_block) from
     array(select concat(oid, tgenabled, case when tgname = '${TRIGGER}' then xmin end)
       from pg_trigger g where tgrelid = c.oid and ${IS_DECLARED} order by oid)), ',' order by c.oid)
   ${RELATIONS}), (select sum(seqrelid::bigint) from pg_sequence s join pg_class c on c.oid = s.seqrelid where c.relpersistence <> 't'),
+  (select sum(hashtext(concat_ws(' ', attname, attnum, atttypid, atttypmod))) from pg_attribute
+    where attrelid in (select oid from pg_class where relkind = 'c')),
   (select count(*) || ' ' || sum(hashtext(enumlabel)) from pg_enum)))`;
 
 const columnNames = (relation: string, numbers: string): string =>
@@ -105,6 +107,21 @@ where n.nspname <> 'ringway' and c.relpersistence <> 't' and not s.seqcycle
   and not exists (select from pg_depend d where d.classid = 'pg_attrdef'::regclass and d.refobjid = c.oid)
 order by c.oid`;
 
+/** Of the application's own types in the column `a`, at any depth. One name may mean two things on two shards. */
+const DEFINITIONS = `array(
+  with recursive used(oid) as (select a.atttypid where a.atttypid >= 16384
+    union select inside from used join pg_type y using (oid),
+      unnest(array[y.typbasetype, y.typelem] || array(select atttypid from pg_attribute where attrelid = y.typrelid)
+        || array(select rngsubtype from pg_range where y.oid in (rngtypid, rngmultitypid))) inside
+    where inside >= 16384)
+  select y.typname || ' is ' || definition from used join pg_type y using (oid), coalesce(
+    format_type(nullif(y.typbasetype, 0), y.typtypmod),
+    (select string_agg(enumlabel, ', ' order by enumsortorder) from pg_enum where enumtypid = y.oid),
+    (select string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' order by attnum) from pg_attribute
+      where attrelid = y.typrelid and attnum > 0 and not attisdropped),
+    (select 'a range of ' || format_type(rngsubtype, -1) from pg_range where y.oid in (rngtypid, rngmultitypid))) definition
+  where definition is not null order by y.typname)`;
+
 const TABLES = `with relations as materialized (
   select c.*, coalesce(pg_partition_root(c.oid)::oid, c.oid) as root, n.nspname, format('%I.%I', n.nspname, c.relname) as sql,
     case n.nspname when 'public' then c.relname::text else n.nspname || '.' || c.relname end as name
@@ -116,8 +133,8 @@ select json_build_object(
       'name', a.attname, 'sqlType', format_type(a.atttypid, a.atttypmod), 'baseType', format_type(b.oid, -1),
       'isGenerated', a.attgenerated <> '', 'isNullable', not a.attnotnull, 'isAlwaysIdentity', a.attidentity = 'a',
       'isExact', coalesce((select collisdeterministic from pg_collation where oid = a.attcollation), true),
-      'isEnum', b.typtype = 'e', 'isDomain', b.oid <> a.atttypid,
-      'labels', array(select enumlabel from pg_enum where enumtypid in (b.oid, b.typelem) order by enumsortorder))
+      'isEnum', b.typtype = 'e', 'definitions', ${DEFINITIONS},
+      'labels', array(select enumlabel from pg_enum where enumtypid = b.oid order by enumsortorder))
     from pg_attribute a, lateral (
       with recursive chain as (select * from pg_type where oid = a.atttypid
         union all select p.* from pg_type p join chain on p.oid = chain.typbasetype)
@@ -171,7 +188,7 @@ from relations t join members m on m.root = t.oid`;
 interface FoundColumn extends Omit<PgColumn, "type" | "keyType"> {
   readonly isExact: boolean;
   readonly isEnum: boolean;
-  readonly isDomain: boolean;
+  readonly definitions: readonly string[];
   readonly labels: readonly string[];
 }
 
@@ -198,9 +215,8 @@ export function readCatalog(client: ClientBase): Promise<Catalog> {
   return inTransaction(client, "", () => readCatalogIn(client));
 }
 
-function describeType({ sqlType, baseType, isDomain, labels, isNullable }: FoundColumn): string {
-  const kind = isDomain ? ` over ${baseType}` : "";
-  return `${sqlType}${kind}${labels.length > 0 ? ` (${labels.join(", ")})` : ""}${isNullable ? "" : " not null"}`;
+function describeType({ sqlType, definitions, isNullable }: FoundColumn): string {
+  return `${sqlType}${definitions.length > 0 ? ` [${definitions.join("; ")}]` : ""}${isNullable ? "" : " not null"}`;
 }
 
 function keyTypeOf({ baseType, sqlType, isExact, isEnum, labels }: FoundColumn): KeyType | undefined {

@@ -2,8 +2,20 @@ import type pg from "pg";
 import type { Cursor, Parts, Scanned, Size, Tables } from "../database.ts";
 import type { Schema } from "../schema.ts";
 import { type Shape, shapeOf } from "../shape.ts";
+import { sleep } from "../waiting.ts";
 import { type PgTable, readCatalogIn, STAMP } from "./catalog.ts";
-import { identifier, inTransaction, literal, rowsOf, scalarOf, scalarsOf, withClient } from "./connection.ts";
+import {
+  codeOf,
+  identifier,
+  inTransaction,
+  LOCK_NOT_AVAILABLE,
+  literal,
+  rowsOf,
+  scalarOf,
+  scalarsOf,
+  textArray,
+  withClient,
+} from "./connection.ts";
 import { type Block, blocksOf, earlyIdWarnings, lastValuesOf, whyNearlyFull } from "./id-blocks.ts";
 import {
   type Installed,
@@ -19,6 +31,8 @@ import { hasKeyIn, keyArray, keyOf, keyTextOf } from "./rows.ts";
 
 /** 16 MB with the usual page size. */
 const SCAN_PAGES = 2_000;
+const LIST_WAIT_MS = 10;
+const LIST_GAP_MS = 100;
 const MEASURE_MS = 3_000;
 
 interface Found extends Installed, Layout {
@@ -138,18 +152,36 @@ export class PgTables implements Tables {
     const [leaf, following] = leaves.filter(({ name }) => name >= from);
     if (!leaf) return { counts: new Map(), table: "" };
     const first = leaf.name === from && Number.isSafeInteger(page) ? Number(page) : 0;
-    const [found] = await rowsOf<{ counts: [string, number][]; is_last: boolean }>(
+    const [found] = await rowsOf<{ counts: [string, number][]; unlisted: string[]; is_last: boolean }>(
       this.#pool,
-      `set local lock_timeout = 10000;
-      with found as (select ${keyTextOf(leaf.table, "t")} as key, count(*) from only ${leaf.sql} t
-        where ctid >= '(${first},0)' and ctid < '(${first + SCAN_PAGES},0)' and ${keyOf(leaf.table, "t")} is not null group by 1),
-      added as (insert into ringway.keys (key) select key from found f
-        where not exists (select from ringway.keys k where k.key = f.key) on conflict do nothing)
+      `with found as (select ${keyTextOf(leaf.table, "t")} as key, count(*) from only ${leaf.sql} t
+        where ctid >= '(${first},0)' and ctid < '(${first + SCAN_PAGES},0)' and ${keyOf(leaf.table, "t")} is not null group by 1)
       select array(select json_build_array(key, count) from found) as counts,
+        array(select key from found f where not exists (select from ringway.keys k where k.key = f.key)) as unlisted,
         pg_relation_size(${literal(leaf.sql)}) / current_setting('block_size')::int <= ${first + SCAN_PAGES} as is_last`,
     );
+    await this.#list(found?.unlisted ?? []);
     const next = found?.is_last ? following && [following.name, 0] : [leaf.name, first + SCAN_PAGES];
     return { counts: new Map(found?.counts), table: leaf.table.name, next: next && JSON.stringify(next) };
+  }
+
+  /** An open transaction may be adding one of them. While this waits for it, writers of the others wait too. */
+  async #list(keys: readonly string[]): Promise<void> {
+    while (keys.length > 0) {
+      try {
+        await this.#pool.query(
+          `set local lock_timeout = ${LIST_WAIT_MS}; insert into ringway.keys (key) select unnest(${textArray(keys)}) on conflict do nothing`,
+        );
+        return;
+      } catch (error) {
+        if (codeOf(error) !== LOCK_NOT_AVAILABLE) throw error;
+      }
+      if (keys.length === 1) await sleep(LIST_GAP_MS);
+      else {
+        await this.#list(keys.slice(0, keys.length >> 1));
+        keys = keys.slice(keys.length >> 1);
+      }
+    }
   }
 
   readRows(keys: readonly string[]): Parts {

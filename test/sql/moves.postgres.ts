@@ -314,6 +314,21 @@ test("a table that loses its key column takes writes again, and a recovery does 
   ]);
 });
 
+test("reading the keys of old rows holds up no tenant while it waits for one", async () => {
+  let open;
+  const ring = await startRing({
+    async onSetUp({ pool }) {
+      open = await pool.connect();
+      await open.query("begin; update orders set total = 0 where tenant_id = 20");
+    },
+  });
+  const a = ring.shards.a!;
+  await until("some keys are listed", () => a.value("select count(*) > 0 from ringway.keys"));
+  await a.rows("set local lock_timeout = 2000; update orders set total = 0 where tenant_id <> 20");
+  await open.query("rollback").then(() => open.release());
+  await until("all keys are listed", () => a.value("select count(*) = 40 from ringway.keys"));
+});
+
 test("a sequence skips the ids that arrive from before the id blocks", async () => {
   const ring = await startRing({ rows: "" });
   await ring.prepare("b", {

@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { Readable } from "node:stream";
-import { buffer } from "node:stream/consumers";
+import { buffer, text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { request } from "undici";
 import { expect, onTestFinished, test } from "vitest";
@@ -146,6 +146,36 @@ test("a slow write is waited for, and a download keeps its rows until it ends", 
   );
   expect(await reading.text()).toBe("rows: 1 1");
   await ring.atRest();
+});
+
+test("a write that streams its answer is waited for to its end, and so is a tenant that it makes", async () => {
+  const ring = await startPair();
+  const { a, b } = ring.shards;
+  let finish = () => {};
+  a!.application.handler = async (incoming, response) => {
+    response.writeHead(200, { "content-type": "text/event-stream" }).write("begun ");
+    await new Promise<void>((resolve) => (finish = resolve));
+    await a!.rows(await text(incoming));
+    response.end("ended");
+  };
+  const writing = await fetch(`${ring.url}/t/1`, {
+    method: "POST",
+    body: "insert into orders (tenant_id) values (1)",
+  });
+  await ring.change("PATCH", "/pins", { pins: { 1: "b", 7: "b" } });
+  await ring.obstacle(/a slow write/);
+  finish();
+  expect(await writing.text()).toBe("begun ended");
+  await ring.settled();
+  expect(await b!.value("select count(*)::int from orders")).toBe(1);
+
+  const signingUp = await fetch(`${ring.url}/signup`, {
+    method: "POST",
+    body: "insert into tenants (id) values (7)",
+  });
+  finish();
+  await signingUp.text();
+  expect(await b!.value("select exists (select from ringway.keys where key = '7')")).toBe(true);
 });
 
 test("a GET that writes is not made twice, and is made again if it meets the fence", async () => {

@@ -75,6 +75,7 @@ describe.each(["owner", "trusted"] as const)("as the role %s", (role) => {
     await ring.prepare("b");
     await ring.change("PUT", "/shards/b", { url: ring.shards.b!.spec.url, weight: 0 }).then(ring.settled);
     await ring.shards.a!.rows("delete from fired");
+    await ring.verify();
     return ring;
   }
 
@@ -138,4 +139,21 @@ describe.each(["owner", "trusted"] as const)("as the role %s", (role) => {
     expect(moved!.filter((row: string) => row.includes("stays"))).toEqual([]);
     expect(await ring.rowsOf("fired")).toEqual([]);
   });
+});
+
+test.each([
+  ["create domain own as numeric(10, 2)", "create domain own as numeric(10, 0)"],
+  [
+    "create type place as (city text, zip text); create domain own as place[]",
+    "create type place as (zip text, city text); create domain own as place[]",
+  ],
+])("a type with one name and two meanings stops the move: %s", async (...definitions) => {
+  const [first, second] = definitions.map(
+    (types) => `${types}; create table things (tenant_id int primary key, value own)`,
+  );
+  const ring = await startRing({ schema: "", rules: ["--key-column", "tenant_id"], rows: first });
+  await ring.create("a");
+  await ring.prepare("b", { before: second });
+  await ring.add("b");
+  await ring.obstacle(/the schemas differ: a has column things.value/);
 });

@@ -41,6 +41,8 @@ export interface RingOptions {
   role?: "owner" | "trusted";
   agents?: number;
   settleMs?: number;
+  /** Before a shard's agents start. */
+  onSetUp?(database: TestDatabase): Promise<unknown>;
 }
 
 export type TableRing = Awaited<ReturnType<typeof startRing>>;
@@ -73,7 +75,7 @@ function startApplication(id: string, database: TestDatabase) {
 }
 
 async function startRing(server: PostgresServer, stack: Stack, name: string, options: RingOptions) {
-  const { schema = SHOP, rules = SHOP_RULES, role, agents: count = 1, settleMs = 0 } = options;
+  const { schema = SHOP, rules = SHOP_RULES, role, agents: count = 1, settleMs = 0, onSetUp } = options;
   const path = `/v1/rings/${name}`;
   const shards: Record<string, Awaited<ReturnType<typeof prepare>>> = {};
   const log: string[] = [];
@@ -96,6 +98,7 @@ async function startRing(server: PostgresServer, stack: Stack, name: string, opt
       "--yes",
     );
     if (code !== 0) throw new Error(stdout + stderr);
+    await onSetUp?.(database);
     const application = await startApplication(id, database);
     const token = await shardToken(SECRET, name, id);
     const say = (line: string) => void log.push(`${id}: ${line}`);
@@ -120,7 +123,7 @@ async function startRing(server: PostgresServer, stack: Stack, name: string, opt
     front.removeAllListeners("request").on("request", (...args) => listeners[turn++ % count]!(...args));
     await once(front.listen(0, "127.0.0.1"), "listening");
     const url = `http://127.0.0.1:${(front.address() as AddressInfo).port}`;
-    stops.push(application.stop, () => database.pool.end());
+    stops.push(application.stop, () => void database.pool.end());
     const shard = { ...database, id, application, agents, token, spec: { id, url } };
     shards[id] = shard;
     return shard;

@@ -3,7 +3,7 @@ import type { ClientBase } from "pg";
 import type { KeyType } from "../key-types.ts";
 import type { Column, Moved, Table } from "../schema.ts";
 import { inTransaction, scalarsOf } from "./connection.ts";
-import { TRIGGER } from "./fence.ts";
+import { IS_FENCE, TRIGGERS } from "./fence.ts";
 
 export interface PgColumn extends Column {
   readonly sqlType: string;
@@ -82,7 +82,7 @@ export const STAMP = `select md5(concat((select concat(id, rules, id_block) from
       from pg_attribute where attrelid = c.oid and attnum > 0 order by attnum),
     array(select oid from pg_constraint where conrelid = c.oid order by 1),
     array(select indexrelid from pg_index where indrelid = c.oid and indisvalid order by 1),
-    array(select concat(oid, tgenabled, case when tgname = '${TRIGGER}' then xmin end)
+    array(select concat(oid, tgenabled, case when ${IS_FENCE} then xmin end)
       from pg_trigger g where tgrelid = c.oid and ${IS_DECLARED} order by oid)), ',' order by c.oid)
   ${RELATIONS}), (select sum(seqrelid::bigint) from pg_sequence s join pg_class c on c.oid = s.seqrelid where c.relpersistence <> 't'),
   (select sum(hashtext(concat_ws(' ', attname, attnum, atttypid, atttypmod))) from pg_attribute
@@ -153,13 +153,14 @@ select json_build_object(
     union all select format('%s generated as %s', a.attname, pg_get_expr(d.adbin, d.adrelid)) from pg_attrdef d
       join pg_attribute a on a.attrelid = d.adrelid and a.attnum = d.adnum where d.adrelid = t.oid and a.attgenerated <> ''),
   'leaves', array(select json_build_object('name', r.name, 'sql', r.sql, 'fence', (
-      select json_build_object('function', p.proname, 'version', g.oid || ' ' || g.xmin) from pg_trigger g
-      join pg_proc p on p.oid = g.tgfoid where g.tgrelid = r.oid and g.tgname = '${TRIGGER}' and g.tgenabled = 'A'))
+      select json_build_object('function', min(p.proname), 'version', string_agg(g.oid || ' ' || g.xmin, ' ' order by g.oid))
+      from pg_trigger g join pg_proc p on p.oid = g.tgfoid where g.tgrelid = r.oid
+        and (g.tgname, g.tgenabled) in (('${TRIGGERS.origin}', 'O'), ('${TRIGGERS.replica}', 'R')) having count(*) = 2))
     from relations r where r.root = t.oid and r.relkind = 'r' order by r.name),
   'unchecked', array(select conname from pg_constraint where conrelid = any (m.oids) and not convalidated),
-  'hasTrigger', exists (select from pg_trigger where tgrelid = t.oid and tgname = '${TRIGGER}'),
+  'hasTrigger', exists (select from pg_trigger g where tgrelid = t.oid and ${IS_FENCE}),
   'triggers', array(select json_build_object('table', g.tgrelid::regclass, 'name', g.tgname, 'mode', g.tgenabled, 'events', g.tgtype)
-    from pg_trigger g where g.tgrelid = any (m.oids) and ${IS_DECLARED} and g.tgname <> '${TRIGGER}' and g.tgenabled <> 'D'
+    from pg_trigger g where g.tgrelid = any (m.oids) and ${IS_DECLARED} and not ${IS_FENCE} and g.tgenabled <> 'D'
     order by g.oid),
   'sequences', array(select json_build_object('column', a.attname, ${SEQUENCE})
     from (select d.objid, d.refobjsubid from pg_depend d

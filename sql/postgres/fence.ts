@@ -6,10 +6,18 @@ import { identifier, literal, TEXT_SETTINGS } from "./connection.ts";
 import { KEY_LOCKS, LOCKS, OTHER_LOCKS } from "./locks.ts";
 
 export const FORMAT = 1;
-/** Triggers fire in the order of their names. In capitals it comes before a foreign key's, whose error would mislead. */
-export const TRIGGER = "RINGWAY_FENCE";
-/** A session with this setting passes the fence. */
-export const COPYING = "ringway.copying";
+/**
+ * One for ordinary sessions, and one for those in the replica role, such as a restore's. Triggers fire in the
+ * order of their names: in capitals these come before a foreign key's, whose error would mislead.
+ */
+export const TRIGGERS = { origin: "RINGWAY_FENCE", replica: "RINGWAY_FENCE_REPLICA" };
+/** Of `pg_trigger g`. */
+export const IS_FENCE = `g.tgname in ('${TRIGGERS.origin}', '${TRIGGERS.replica}')`;
+/**
+ * In a transaction, `ringway.passed` is `=KEY` once that key needs no further look, and `!KEY` once it is locked.
+ * A session with this value passes the fence.
+ */
+export const COPYING = "copying";
 
 const TABLES = `create schema if not exists ringway;
 
@@ -182,42 +190,42 @@ export function fenceName({ name, sqlType }: Column & { readonly sqlType: string
 
 /**
  * The common case is a key that is held, and costs one lock and one lookup. Setting the search path would cost
- * as much again, so every name and operator is written with its schema.
+ * as much again, so every name and operator is written with its schema. Each expression costs too, so there are few.
  */
 export function fenceFunction(key: Column & { readonly sqlType: string }): string {
   const column = identifier(key.name);
-  const is = "operator(pg_catalog.=)";
+  const [is, text] = ["operator(pg_catalog.=)", "::pg_catalog.text"];
+  const tenant = `coalesce(new.${column}, old.${column})${text}`;
+  const isOneKey = `coalesce(old.${column}${text} ${is} new.${column}${text}, true)`;
+  const passed = "coalesce(pg_catalog.current_setting('ringway.passed', true), '')";
   const body = `
-declare
-  old_key pg_catalog.text := old.${column}::pg_catalog.text;
-  new_key pg_catalog.text := new.${column}::pg_catalog.text;
-  tenant pg_catalog.text := coalesce(new_key, old_key);
-  passed pg_catalog.text := coalesce(pg_catalog.current_setting('ringway.passed', true), '');
 begin
-  if coalesce(old_key ${is} new_key, true) then
-    if passed ${is} pg_catalog.textcat('=', tenant) then return null; end if;
-    if passed ${is} '' then
-      passed := pg_catalog.pg_advisory_xact_lock_shared(${KEY_LOCKS}, pg_catalog.hashtext(tenant))::pg_catalog.text;
-      perform from ringway.keys k where k.key ${is} tenant and k.state ${is} 'held' and k.xmax ${is} 0;
-      if found then
-        passed := pg_catalog.set_config('ringway.passed', pg_catalog.textcat('=', tenant), true);
-        return null;
-      end if;
-    end if;
+  if (case when ${passed} ${is} '' and ${isOneKey}
+    then pg_catalog.pg_advisory_xact_lock_shared(${KEY_LOCKS}, pg_catalog.hashtext(${tenant})) is not null end) then
+    perform pg_catalog.set_config('ringway.passed', pg_catalog.textcat('=', k.key), true) from ringway.keys k
+      where k.key ${is} (${tenant} collate pg_catalog."C") and k.state ${is} 'held' and k.xmax ${is} 0;
+    if found then return null; end if;
+  elsif ${passed} ${is} '${COPYING}' or (${passed} ${is} pg_catalog.textcat('=', ${tenant}) and ${isOneKey}) then
+    return null;
   end if;
-  if old_key is not null then perform ringway.guard(old_key, tg_relid, old, false); end if;
-  if new_key is not null then perform ringway.guard(new_key, tg_relid, new, true); end if;
+  if old.${column} is not null then perform ringway.guard(old.${column}${text} collate pg_catalog."default", tg_relid, old, false); end if;
+  if new.${column} is not null then perform ringway.guard(new.${column}${text} collate pg_catalog."default", tg_relid, new, true); end if;
   return null;
 end`;
   return `create or replace function ringway.${fenceName(key)}() returns trigger language plpgsql security definer as ${literal(body).trim()};
 revoke all on function ringway.${fenceName(key)} from public`;
 }
 
-/** It also fires for a session in the replica role, such as a restore's. */
-export function fenceTrigger(table: string, key: Column & { readonly sqlType: string }): string[] {
+/** A condition spares a copy the calls, but costs each statement as much as the fence, so only the second has one. */
+export function fenceTriggers(table: string, key: Column & { readonly sqlType: string }): string[] {
+  const create = (name: string, when: string): string =>
+    `create or replace trigger "${name}" after insert or update or delete on ${table} for each row ${when}execute function ringway.${fenceName(key)}()`;
   return [
-    `create or replace trigger "${TRIGGER}" after insert or update or delete on ${table} for each row
-  when (pg_catalog.current_setting('${COPYING}', true) is distinct from 'on') execute function ringway.${fenceName(key)}()`,
-    `alter table ${table} enable always trigger "${TRIGGER}"`,
+    create(TRIGGERS.origin, ""),
+    create(
+      TRIGGERS.replica,
+      `when (pg_catalog.current_setting('ringway.passed', true) is distinct from '${COPYING}') `,
+    ),
+    `alter table ${table} enable trigger "${TRIGGERS.origin}", enable replica trigger "${TRIGGERS.replica}"`,
   ];
 }

@@ -5,7 +5,7 @@ import type { Database, Tables, Writer, Writers } from "../database.ts";
 import { atMost } from "../waiting.ts";
 import { expireArchive, removeRows } from "./archive.ts";
 import { openPool, scalarOf, withClient } from "./connection.ts";
-import { TRIGGER } from "./fence.ts";
+import { TRIGGERS } from "./fence.ts";
 import { perform } from "./install.ts";
 import { PgKeys } from "./keys.ts";
 import { LOCKS, LockHolders } from "./locks.ts";
@@ -85,7 +85,7 @@ export class PostgresDatabase implements Database {
     return scalarOf(
       this.#pools.keys,
       `select sum(pg_stat_get_tuples_inserted(tgrelid) + pg_stat_get_tuples_updated(tgrelid) + pg_stat_get_tuples_deleted(tgrelid))
-      from pg_trigger where tgname = '${TRIGGER}'`,
+      from pg_trigger where tgname = '${TRIGGERS.origin}'`,
     );
   }
 

@@ -12,7 +12,7 @@ import {
   scalarsOf,
   withBriefLock,
 } from "./connection.ts";
-import { FORMAT, fenceFunction, fenceName, fenceTrigger, SCHEMA, TRIGGER } from "./fence.ts";
+import { FORMAT, fenceFunction, fenceName, fenceTriggers, SCHEMA, TRIGGERS } from "./fence.ts";
 import { blocksOf, isSet, lastValuesOf, setBlock, whyUnfit } from "./id-blocks.ts";
 import { crossing, describeCrossing } from "./references.ts";
 
@@ -148,7 +148,7 @@ export async function planFences(
     // On a table that has lost its key column, the fence would fail every write.
     ...planUnfencing(schema.unmoved),
     ...Array.from(functions, (statement) => ({ statements: [statement], locks: [] })),
-    ...unfenced.map(({ sql, key }) => ({ statements: fenceTrigger(sql, key), locks: [sql] })),
+    ...unfenced.map(({ sql, key }) => ({ statements: fenceTriggers(sql, key), locks: [sql] })),
   ];
   const blocks = blocksOf(schema, loose, idBlock ?? 0);
   const first = blocks[0]?.sequence.sql;
@@ -196,7 +196,10 @@ export async function planRemoval(client: ClientBase): Promise<Step[]> {
 function planUnfencing(tables: readonly PgTable[]): Step[] {
   return tables
     .filter(({ hasTrigger }) => hasTrigger)
-    .map(({ sql }) => ({ statements: [`drop trigger "${TRIGGER}" on ${sql}`], locks: [sql] }));
+    .map(({ sql }) => ({
+      statements: Object.values(TRIGGERS).map((name) => `drop trigger if exists "${name}" on ${sql}`),
+      locks: [sql],
+    }));
 }
 
 export async function perform(client: ClientBase, steps: readonly Step[]): Promise<void> {

@@ -16,7 +16,7 @@ const replicas = new WeakSet<ClientBase>();
 /** The replica role turns triggers and foreign keys off at no cost, but the tables' owner may not have it. */
 export async function prepareSession(client: ClientBase): Promise<void> {
   await client.query(
-    `set ${COPYING} = on; create temporary table ringway_changes (number integer, key text collate "C", row_key text[], cells text[])`,
+    `set ringway.passed = ${COPYING}; create temporary table ringway_changes (number integer, key text collate "C", row_key text[], cells text[])`,
   );
   try {
     await client.query("set session_replication_role = replica");

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { PoolClient } from "pg";
 import { describe, expect, test } from "vitest";
 import { agentCommand, type TableRing, useRings } from "../support/postgres/shards.ts";
 import { until } from "../support/stack.ts";
@@ -315,7 +316,7 @@ test("a table that loses its key column takes writes again, and a recovery does 
 });
 
 test("reading the keys of old rows holds up no tenant while it waits for one", async () => {
-  let open;
+  let open: PoolClient;
   const ring = await startRing({
     async onSetUp({ pool }) {
       open = await pool.connect();

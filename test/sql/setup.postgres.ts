@@ -91,6 +91,14 @@ test("a role that does not own the tables is refused, and one that only writes t
   await expect(psql("select * from ringway.state")).rejects.toThrow(/permission denied/);
 });
 
+test("a session in the replica role meets the fence too", async () => {
+  const database = await server.createDatabase(SHOP + shopRows(2), "trusted");
+  await setUp(database, "--id-block", "0");
+  await database.rows("insert into ringway.keys (key, state) values ('2', 'left')");
+  const deleting = database.rows("set local session_replication_role = replica; delete from orders");
+  await expect(deleting).rejects.toMatchObject({ code: "RW001" });
+});
+
 test("check warns of what would slow or stop a move", async () => {
   const database = await server.createDatabase(
     `${SHOP}; create table users (id int primary key, tenant_id int, email text unique); insert into users values (1)`,

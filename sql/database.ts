@@ -28,8 +28,11 @@ export interface Store {
   instance(): Promise<string>;
   /** The entries saved since a revision. Undefined if that is no longer known. */
   read(after: number): Promise<Reading | undefined>;
-  /** Makes the next revision. False, with nothing saved, unless the store is still as `last` found it. */
-  save(last: Pick<Reading, "instance" | "revision">, entries: Entries): Promise<boolean>;
+  /**
+   * Makes the next revision. False, with nothing saved, unless the store is still as `last` found it.
+   * One that is not durable may be lost with all that was written after it, but only as the instance changes.
+   */
+  save(last: Pick<Reading, "instance" | "revision">, entries: Entries, isDurable: boolean): Promise<boolean>;
   /** Also shows that the process is alive. `null` says that it has stopped. */
   report(process: string, report: Report | null): Promise<void>;
   /** Of the other processes that have reported in that time. */

@@ -33,10 +33,11 @@ export async function enrolTables(
   await tidy(shard);
   if (before && before.hashing !== enrolment.hashing)
     await keys.changeAll({ states: ["held", "guest", "stray", "left"] }, null);
-  if (before) await reconcile(shard);
+  // The update makes it durable.
+  if (before) await reconcile(shard).then(() => shard.state.update());
   if (enrolment.recovering || shard.entry("isPlaced")) return;
   if (enrolment.directory.members?.length) await placeOldTenants(shard, discovery);
-  await shard.state.note(() => [["isPlaced", true]]);
+  await shard.state.update({ others: [["isPlaced", true]] });
 }
 
 /** Tenants from before the ring must be found by the first request, so the enrolment fails until they would be. */

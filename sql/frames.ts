@@ -2,6 +2,7 @@
 import { concatBytes } from "@noble/hashes/utils";
 import { messageOf } from "../origin/refusal.ts";
 import type { Parts } from "./database.ts";
+import { sleep } from "./waiting.ts";
 
 /** In place of a length: the answer is whole; or the sender has failed, and its reason follows as a part. */
 const END = 0xffff_ffff;
@@ -33,7 +34,7 @@ async function* encode(parts: Parts): AsyncGenerator<Uint8Array, void> {
       for await (const bytes of part) {
         pieces.push(bytes);
         size += bytes.length;
-        if (size >= FRAME_BYTES) yield drain();
+        if (size >= FRAME_BYTES) yield await letRequestsIn().then(() => drain());
       }
       yield drain(0);
     }
@@ -42,6 +43,11 @@ async function* encode(parts: Parts): AsyncGenerator<Uint8Array, void> {
     const reason = new TextEncoder().encode(messageOf(error));
     yield concatBytes(header(FAILED), header(reason.length), reason, header(0));
   }
+}
+
+/** Rows are always ready, and would otherwise fill each turn of the event loop with megabytes. */
+function letRequestsIn(): Promise<void> {
+  return sleep(0);
 }
 
 function header(length: number): Uint8Array {
@@ -57,6 +63,7 @@ export async function* unframed(
   const reader = stream.getReader();
   const stop = (): void => void reader.cancel().catch(() => {});
   let rest: Uint8Array = new Uint8Array();
+  let sinceBreak = 0;
 
   async function* take(length: number): AsyncGenerator<Uint8Array> {
     for (let left = length; left > 0; ) {
@@ -65,6 +72,8 @@ export async function* unframed(
         signal.throwIfAborted();
         if (!value) throw new Error("the rows were cut off on their way");
         onRead(value.length);
+        sinceBreak += value.length;
+        if (sinceBreak >= FRAME_BYTES) sinceBreak = await letRequestsIn().then(() => 0);
         rest = value;
       }
       const bytes = rest.subarray(0, left);

@@ -1,5 +1,5 @@
 import { Kit } from "../origin/kit.ts";
-import { messageOf, Refusal } from "../origin/refusal.ts";
+import { messageOf, Refusal, unavailable } from "../origin/refusal.ts";
 import type { Place } from "../origin/scope.ts";
 import { Catalog } from "./catalog.ts";
 import { randomName } from "./entries.ts";
@@ -40,6 +40,18 @@ export class TableKit extends Kit {
 
   get isHealthy(): boolean {
     return this.#parts?.shard.claim.isFresh === true && this.#failure === undefined;
+  }
+
+  /** For a request with no key, which may be a sign-up. Throws unless this database may acknowledge one. */
+  async requireService(isAutomatic: boolean): Promise<void> {
+    const { shard } = await this.parts();
+    if (shard.barred) throw shard.refusalFor(shard.barred);
+    if (shard.directory && !shard.witnesses.isConfirmed) await shard.requireTrust();
+    if (isAutomatic && !shard.state.profile.enrolled)
+      throw unavailable(
+        "not_enrolled",
+        'the control plane has not given this shard its ownership; see "ringway status"',
+      );
   }
 
   /** For a write that goes on after its handler has returned. A pause waits for it until the result is called. */

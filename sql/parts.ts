@@ -56,9 +56,9 @@ export function assemble(options: TableKitOptions, catalog: Catalog, claim: Shar
 
 /** Acts on what any process of the shard has stored, this one included. */
 function followState(shard: TableShard, { receiver }: Workers, options: TableKitOptions): void {
-  const { claim, state, visits, witnesses } = shard;
+  const { claim, visits } = shard;
   const report = (): void => void claim.report().catch(() => {});
-  let [enrolment, timer]: [number?, ReturnType<typeof setTimeout>?] = [];
+  const [followVetting, limitPause] = [vettingFollower(shard), pauseLimiter(shard)];
   claim.describe = () => {
     const [oldest] = shard.phase === "holding" ? visits.writesIn(shard.scope) : [];
     const isStreaming = options.isStreaming?.(
@@ -67,35 +67,45 @@ function followState(shard: TableShard, { receiver }: Workers, options: TableKit
     return { writingMs: oldest && Date.now() - oldest.startedAt, isStreaming };
   };
   visits.watchers.add((write) => shard.phase === "holding" && shard.isPaused(write) && report());
-  claim.onChange = (entries: Entries) => {
-    const names = [...entries.keys()];
+  claim.onChange = (entries) => {
+    followVetting(entries);
+    const hasDetour = [...entries.keys()].some((name) => name.startsWith(DETOUR_PREFIX));
+    if (!hasDetour && !["phase", "profile", "vetted"].some((name) => entries.has(name))) return false;
+    receiver.stopIfEnded();
+    shard.ownershipChanged();
+    // Nobody waits for these two, and they are what makes a pause long.
+    if (hasDetour || !["paused", "voted"].includes(shard.phase)) report();
+    if (entries.has("phase")) limitPause();
+    // A socket's messages cannot be held, so its client is sent to reconnect, and that is held.
+    if (shard.phase === "paused") options.onMoved?.((place) => shard.isPaused(place));
+    return true;
+  };
+}
+
+/** The control plane's word reaches one process, and counts for all. */
+function vettingFollower(shard: TableShard): (entries: Entries) => void {
+  const { claim, state, witnesses } = shard;
+  let enrolment: number | undefined;
+  return (entries) => {
     if (enrolment !== undefined && enrolment !== state.profile.enrolled?.sequence) witnesses.reset();
     enrolment = state.profile.enrolled?.sequence;
     const vetted = entries.has("vetted") ? shard.entry("vetted") : undefined;
-    if (vetted?.instance === claim.instance) {
-      if (vetted.isHalted) witnesses.bar("outdated");
-      else witnesses.isConfirmed = true;
-    }
-    const hasDetour = names.some((name) => name.startsWith(DETOUR_PREFIX));
-    if (!hasDetour && !names.some((name) => ["phase", "profile", "vetted"].includes(name))) return;
-    receiver.stopIfEnded();
-    shard.ownershipChanged();
-    if (hasDetour || ["holding", "committed"].includes(shard.phase)) report();
-    if (!entries.has("phase")) return;
+    if (vetted?.instance !== claim.instance) return;
+    if (vetted.isHalted) witnesses.bar("outdated");
+    else witnesses.isConfirmed = true;
+  };
+}
 
+/** Every process times a pause, since the one that began it may die before the vote. */
+function pauseLimiter(shard: TableShard): () => void {
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  const restart = (): void => {
     const move = shard.openMove;
     clearTimeout(timer);
-    // A socket's messages cannot be held, so its client is sent to reconnect, and that is held.
-    if (shard.phase === "paused") options.onMoved?.((place) => shard.isPaused(place));
-    if (move && ["holding", "paused"].includes(shard.phase)) {
-      const giveUp = (): void => {
-        shard.giveUp(move).catch(() => {
-          if (claim.rival === undefined) timer = setTimeout(giveUp, move.pauseMs);
-        });
-      };
-      timer = setTimeout(giveUp, move.pauseMs);
-    }
+    if (move && ["holding", "paused"].includes(shard.phase) && shard.claim.rival === undefined)
+      timer = setTimeout(() => shard.giveUp(move).catch(restart), move.pauseMs);
   };
+  return restart;
 }
 
 function controlHandlers(

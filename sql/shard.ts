@@ -89,9 +89,9 @@ export class TableShard extends Shard {
 
   /** Ends a move on which this shard has not voted. */
   giveUp(move: Move): Promise<void> {
-    return this.state.note(() =>
-      this.openMove?.id === move.id && this.phase !== "voted" ? [phaseEntry("aborted")] : [],
-    );
+    return this.state.update(() => ({
+      others: this.openMove?.id === move.id && this.phase !== "voted" ? [phaseEntry("aborted")] : [],
+    }));
   }
 
   /** The keys of the last move. */

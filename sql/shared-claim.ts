@@ -20,13 +20,14 @@ export class SharedClaim implements Claim {
   mark = 0;
   wasTakenBack = false;
   onEntries: Claim["onEntries"] = () => {};
-  /** Told after `onEntries`. */
-  onChange: (entries: Entries) => void = () => {};
+  /** Told after `onEntries`. True if the others must have heard of these entries before `reports` gives theirs. */
+  onChange: (entries: Entries) => boolean = () => false;
   describe: () => Omit<Report, "revision"> = () => ({});
   readonly #store: Store;
   readonly #name: string;
   readonly #inTurn = pLimit(1);
   #revision = 0;
+  #awaitedRevision = 0;
   #renewedAt = -Infinity;
 
   constructor(store: Store, process: string, instance: string) {
@@ -70,17 +71,19 @@ export class SharedClaim implements Claim {
         const entries = collect();
         const last = { instance: this.instance, revision: this.#revision };
         if (entries.size === 0) return;
-        if (await reached(this.#store.save(last, entries))) return this.#take(last.revision + 1, entries);
+        // A pause is shorter if only the saves that raise the mark wait for the disk.
+        if (await reached(this.#store.save(last, entries, entries.has("mark"))))
+          return this.#take(last.revision + 1, entries);
       }
     });
   }
 
-  /** What every process says once it knows all that this one does, or undefined if one is not heard in time. */
+  /** What every process says once it knows who holds what as well as this one, or undefined if one is not heard in time. */
   async reports(
     waitMs: number,
     isFinal: (report: Report) => boolean = () => true,
   ): Promise<Report[] | undefined> {
-    const revision = this.#revision;
+    const revision = this.#awaitedRevision;
     const deadline = performance.now() + waitMs;
     for (let gapMs = POLL_MS.first; ; gapMs = Math.min(POLL_MS.most, 1.3 * gapMs)) {
       const all = [...(await reached(this.#store.reports(this.#name, AWAITED_MS))), this.#report()];
@@ -117,7 +120,7 @@ export class SharedClaim implements Claim {
   #take(revision: number, entries: Entries): void {
     this.#revision = revision;
     this.onEntries(entries);
-    this.onChange(entries);
+    if (this.onChange(entries)) this.#awaitedRevision = revision;
   }
 }
 

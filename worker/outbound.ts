@@ -87,10 +87,11 @@ function atClientsHost(address: Address, { url, shard }: Target, init: ShardInit
 /** An RFC 8941 dictionary. Names, ids and the encoded key hold nothing that needs escaping. */
 function routeHeader({ ring, key, hash, slot, isPinned }: Exchange, { shard }: Target): string {
   const start = `ring="${ring.view.name}", version=${ring.view.version}`;
-  if (key === "") return `${start}, shard="${shard.id}"`;
+  const auto = ring.rules.handoff === "auto" ? ", auto" : "";
+  if (key === "") return `${start}, shard="${shard.id}"${auto}`;
   const placed = `${start}, hash=${hash >>> 0}, slot=${slot}, shard="${shard.id}"`;
   if (ring.rules.mode === "cache") return placed;
   // The hash, too, reads half of a surrogate pair as U+FFFD.
   const encodedKey = encodeURIComponent(key.replace(/\p{Cs}/gu, "\ufffd"));
-  return `${placed}, key="${encodedKey}"${isPinned ? ", pinned" : ""}${ring.rules.handoff === "auto" ? ", auto" : ""}`;
+  return `${placed}, key="${encodedKey}"${isPinned ? ", pinned" : ""}${auto}`;
 }

@@ -10,11 +10,17 @@ const TENANTS = 1_000;
 const WRITE_GAP_MS = 10;
 type Role = "owner" | "trusted";
 
-/** Notes when the receiver begins and ends each batch's copy. */
-const STOPWATCH = `create table ringway.times (name text, value text, at timestamptz default clock_timestamp());
-  create function ringway.note_time() returns trigger language plpgsql as $$ begin insert into ringway.times values (new.name, new.value); return null; end $$;
-  create trigger note_time after insert or update on ringway.state for each row when (new.name in ('move', 'copy') and new.value is not null) execute function ringway.note_time()`;
-const COPY_SECONDS = `select sum(took)::float8 from (select name, extract(epoch from at - lag(at) over (order by at)) as took from ringway.times) t where name = 'copy'`;
+/** Notes the time of each step of a move. */
+const STOPWATCH = `create table ringway.times (step text, at timestamptz default clock_timestamp());
+  create function ringway.note_time() returns trigger language plpgsql as $$
+    begin insert into ringway.times values (coalesce(new.value::json ->> 'name', 'copied')); return null; end $$;
+  create trigger note_time after insert or update on ringway.state for each row
+    when (new.name in ('phase', 'copy') and new.value is not null) execute function ringway.note_time()`;
+const spans = (from: string, ...to: string[]): string => `(select extract(epoch from
+  (select min(at) from ringway.times later where later.at > t.at and step in ('${to.join("', '")}')) - at)::float8 as took
+  from ringway.times t where step = '${from}') spans`;
+const COPY_SECONDS = `select sum(took) from ${spans("copying", "copied")}`;
+const PAUSE_MS = `select coalesce(1000 * max(took), 0) from ${spans("holding", "committed", "copying", "aborted")}`;
 
 async function fill(server: PostgresServer, role: Role, rows: string): Promise<TestDatabase> {
   const database = await server.createDatabase(SCHEMA, role);
@@ -88,7 +94,7 @@ async function move(bench: Bench, role: Role, isBusy: boolean) {
     await receiver.createDatabase(SCHEMA, role),
   ];
   const pair = await startPair(stack, [from, to]);
-  await to.rows(STOPWATCH);
+  for (const database of [from, to]) await database.rows(STOPWATCH);
   const all = Array.from({ length: TENANTS }, (_, i) => `${i + 1}`);
   let [whole, swept] = [0, 0];
   const add = async (): Promise<void> => {
@@ -105,9 +111,10 @@ async function move(bench: Bench, role: Role, isBusy: boolean) {
     await to.column("select id from tenants"),
     pair.memory(),
   ];
+  const pauseMs: number = await from.value(PAUSE_MS);
   await pair.stop();
   await drop([source, from], [receiver, to]);
-  return { copy, whole, swept, rows, keys, longestMs, memory };
+  return { copy, whole, swept, rows, keys, longestMs, pauseMs, memory };
 }
 
 /** A new shard takes a quarter of 1,000 tenants. Logical replication copies the same ones. */
@@ -145,7 +152,7 @@ export async function benchMove(bench: Bench): Promise<void> {
     ],
   );
   console.log(
-    `Longest write in each round, ms: ${rounds.map(({ busy }) => Math.round(busy.longestMs)).join(", ")}. An agent's peak memory: ${Math.round(memory)} MiB.\n`,
+    `Longest pause in each round, ms: ${rounds.map(({ busy }) => Math.round(busy.pauseMs)).join(", ")}. Longest write: ${rounds.map(({ busy }) => Math.round(busy.longestMs)).join(", ")}. An agent's peak memory: ${Math.round(memory)} MiB.\n`,
   );
 }
 
@@ -157,6 +164,7 @@ export async function benchLarge({ source, receiver, stack }: Bench): Promise<vo
   ];
   const pair = await startPair(stack, [from, to]);
   await pair.call("PUT", "/shards/b", { url: pair.shards[1]!.agent.url, weight: 0 }).then(pair.settled);
+  await from.rows(STOPWATCH);
   let seconds = 0;
   const longestMs = await underWrites(stack.routerUrl, ["1", "2"], async () => {
     const startedAt = performance.now();
@@ -166,7 +174,7 @@ export async function benchLarge({ source, receiver, stack }: Bench): Promise<vo
   });
   const rate = Math.round(2_500_000 / seconds).toLocaleString("en");
   console.log(
-    `Two tenants of 1,250,000 rows: ${seconds.toFixed(1)} s, ${rate} rows a second. Longest write, clean-up included: ${Math.round(longestMs)} ms. An agent's peak memory: ${Math.round(pair.memory())} MiB.\n`,
+    `Two tenants of 1,250,000 rows: ${seconds.toFixed(1)} s, ${rate} rows a second. Longest pause: ${Math.round(await from.value(PAUSE_MS))} ms. Longest write, clean-up included: ${Math.round(longestMs)} ms. An agent's peak memory: ${Math.round(pair.memory())} MiB.\n`,
   );
   await pair.stop();
   await drop([source, from], [receiver, to]);

@@ -95,6 +95,7 @@ export class Agent {
     const isReading = isRead(incoming.method ?? "GET");
     const startedAt = performance.now();
     if (access) this.kit.checkSpelling(access.key);
+    else await this.kit.requireService(/(^|, )auto\b/.test(`${incoming.headers[ROUTE_HEADER]}`));
     const stream: Stream = { place: access, isEndless: false, close: () => {} };
     const answer = await this.#ask(incoming, outgoing, stream).catch((error: Error) => error);
     if (answer instanceof Error || (answer.statusCode ?? 0) >= 500 || (stream.isEndless && stream.isDue)) {

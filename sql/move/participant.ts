@@ -59,6 +59,7 @@ export class Participant {
       return { voted: waitsFor === undefined, waitsFor };
     }
     // The receiver votes only on rows that it read in this pause, so the source need only still be in it.
+    await shard.catalog.at(move.stamp, true);
     await voteYes(shard, move, move.source === shard.id ? "paused" : "copying");
     return { voted: true };
   }

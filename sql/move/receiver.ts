@@ -53,6 +53,8 @@ export class Receiver {
     await this.#withCopying(move, async (copying) => {
       const { cursor, deferrals, isCaughtUp } = this.#copyOf(move);
       if (!cursor || !isCaughtUp || shard.phase !== "copying") return;
+      // A migration after this is as good as one after the move, so the pause need not wait for the look.
+      await shard.catalog.at(move.stamp, true);
       waitsFor = undefined;
       if (source === undefined) return voteYes(shard, move, "copying");
       const body = { move: move.id, after: cursor.place, holdMs: holdMsFor(move, deferrals) };
@@ -126,7 +128,6 @@ export async function voteYes(
   from: PhaseName,
   detours?: readonly Detour[],
 ): Promise<void> {
-  await shard.catalog.at(move.stamp, true);
   await shard.advance(move, [from], "voted", () => {
     shard.requireService();
     return {

@@ -80,6 +80,8 @@ export class Sweeper {
           } as const);
     if ((await keys.list(awaited, 1)).length === 0) {
       this.#vacantAt = undefined;
+      // The control plane will not ask again, so no crash may undo this.
+      await shard.state.update();
       return {};
     }
     if (!this.#running) await sleep(STEP_MS);

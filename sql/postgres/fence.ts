@@ -70,6 +70,10 @@ create table if not exists ringway.archive (
   cells jsonb not null,
   primary key (left_at, id)
 );
+create unlogged table if not exists ringway.run (
+  is_only boolean primary key default true check (is_only),
+  id uuid not null default gen_random_uuid()
+);
 create sequence if not exists ringway.last_pause minvalue 0`;
 
 /** A key's state in the light of the move's phase, which changes first. */

@@ -13,8 +13,11 @@ import {
 import { codeOf, LOCK_NOT_AVAILABLE, literal, rowsOf, scalarOf, scalarsOf, textArray } from "./connection.ts";
 import { KEY_LOCKS, LOCKS, OTHER_LOCKS } from "./locks.ts";
 
-/** A new key's row is locked until the transaction that made it ends. */
-const LOCK_TIMEOUT = "set local lock_timeout = 3000";
+/**
+ * A new key's row is locked until the transaction that made it ends. A change that a crash loses is made again:
+ * whatever rests on one is saved durably after it.
+ */
+const SETTINGS = "set local lock_timeout = 3000; set local synchronous_commit = off";
 
 /** Each call is one round trip, and so has its values as literals. */
 export class PgKeys implements Keys {
@@ -125,7 +128,7 @@ export class PgKeys implements Keys {
   /** The phase's row stays locked, so no other phase is stored before the statements have committed. */
   async #during(phase: string | undefined, statements: string): Promise<pg.QueryResultRow[]> {
     const check = phase === undefined ? "" : `select ringway.lock_phase(${literal(phase)});`;
-    return rowsOf(this.#pool, `${LOCK_TIMEOUT}; ${check} ${statements}`).catch((error: unknown) => {
+    return rowsOf(this.#pool, `${SETTINGS}; ${check} ${statements}`).catch((error: unknown) => {
       throw codeOf(error) === "RW003" ? new PhaseChanged() : error;
     });
   }

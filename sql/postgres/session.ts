@@ -46,16 +46,16 @@ export class Session {
   /** A transaction in which the triggers are off. If there are any, it blocks their tables' writers, and must be short. */
   without<Result>(triggers: readonly Trigger[], work: () => Promise<Result>): Promise<Result> {
     const { client } = this;
-    // A table cannot be altered while checks of it are pending.
-    const immediate = "set constraints all immediate";
-    if (triggers.length === 0) return inTransaction(client, immediate, work);
+    // A table cannot be altered while checks of it are pending. A vote, which follows, waits for the disk.
+    const opening = "set constraints all immediate; set local synchronous_commit = off";
+    if (triggers.length === 0) return inTransaction(client, opening, work);
     const alter = (action: (trigger: Trigger) => string): string[] =>
       triggers.map(
         (trigger) =>
           `alter table only ${trigger.table} ${action(trigger)} trigger ${identifier(trigger.name)}`,
       );
     const tables = [...new Set(triggers.map(({ table }) => table))];
-    return withBriefLock(client, tables, [immediate, ...alter(() => "disable")], async () => {
+    return withBriefLock(client, tables, [opening, ...alter(() => "disable")], async () => {
       const result = await work();
       await client.query(alter(({ mode }) => ENABLE[mode]).join(";"));
       return result;

@@ -9,9 +9,9 @@ const LISTEN_AGAIN_MS = 500;
 /** The removal of an entry is remembered for this many revisions. */
 const REVISIONS_KEPT = 100_000;
 
-/** A restart, a promotion, a restore and a new setup each change one of these. */
-const INSTANCE =
-  "left(md5(concat(extract(epoch from pg_postmaster_start_time()), s.tableoid, pg_relation_filenode(s.tableoid), s.id)), 16)";
+/** A restart, a restore and a new setup each change one of these. A crash or a promotion empties `ringway.run`. */
+const INSTANCE = `left(md5(concat(extract(epoch from pg_postmaster_start_time()), (select id from ringway.run),
+  s.tableoid, pg_relation_filenode(s.tableoid), s.id)), 16)`;
 
 export class PgStore implements Store {
   onChange: () => void = () => {};
@@ -27,7 +27,10 @@ export class PgStore implements Store {
   }
 
   instance(): Promise<string> {
-    return scalarOf(this.#pool, `select ${INSTANCE} from ringway.shard s`);
+    return scalarOf(
+      this.#pool,
+      `insert into ringway.run default values on conflict do nothing; select ${INSTANCE} from ringway.shard s`,
+    );
   }
 
   async read(after: number): Promise<Reading | undefined> {
@@ -46,15 +49,19 @@ export class PgStore implements Store {
     return { instance: row.instance, revision: Number(row.revision), entries: new Map(row.entries) };
   }
 
-  async save({ instance, revision }: Omit<Reading, "entries">, entries: Entries): Promise<boolean> {
+  async save(
+    { instance, revision }: Omit<Reading, "entries">,
+    entries: Entries,
+    isDurable: boolean,
+  ): Promise<boolean> {
     this.#saving = revision + 1;
     const { rowCount } = await this.#pool.query({
       name: "save",
       text: `with head as (update ringway.shard s set revision = revision + 1 where revision = $1 and ${INSTANCE} = $2 returning revision),
         saved as (insert into ringway.state select name, value, revision from head, unnest($3::text[], $4::text[]) e(name, value)
           on conflict (name) do update set value = excluded.value, revision = excluded.revision)
-        select pg_notify('${CHANNEL}', revision::text) from head`,
-      values: [revision, instance, [...entries.keys()], [...entries.values()]],
+        select pg_notify('${CHANNEL}', revision::text), case when not $5 then set_config('synchronous_commit', 'off', true) end from head`,
+      values: [revision, instance, [...entries.keys()], [...entries.values()], isDurable],
     });
     return rowCount === 1;
   }

@@ -226,6 +226,17 @@ test("the command's health follows the application, and SIGTERM lets a running r
   expect(await value("select count(*)::int from ringway.agents")).toBe(1);
 });
 
+test("a database that the ring has not enrolled takes no sign-up", async () => {
+  const ring = await startPair();
+  const { spec, token } = await ring.prepare("c");
+  const route = (await fetch(`${ring.url}/signup?sql=select`)).headers.get("x-route")!;
+  const answer = await fetch(spec.url, {
+    method: "POST",
+    headers: { "ringway-token": token, "ringway-route": route },
+  });
+  expect(await answer.json()).toMatchObject({ status: 503, code: "not_enrolled" });
+});
+
 test("a database that is put back as it was serves nothing, and one that only restarts serves again", async () => {
   const ring = await startPair();
   const a = ring.shards.a!;
@@ -247,6 +258,7 @@ test("a database that is put back as it was serves nothing, and one that only re
     `update ringway.shard set revision = (select max(revision) from ${rows}); delete from ringway.state; insert into ringway.state select * from ${rows}`,
   );
   await until("it refuses", async () => (await ring.ask(1, "select")).body.code === "outdated");
+  expect(await ring.signUp("select")).toMatchObject({ status: 503 });
   await ring.verify(true, { abandon: ["a"] });
   await until("it serves", async () => (await ring.ask(1, "select")).status === 200);
 });

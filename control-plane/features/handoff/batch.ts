@@ -11,6 +11,7 @@ import type { Plan } from "./planner.ts";
 import type { Roles } from "./roles.ts";
 import { policyOf, Superseded } from "./roster.ts";
 import { type Decision, failedAgain, type Member } from "./state.ts";
+import { keepsTables } from "./tables.ts";
 
 /** A shard that is a Durable Object forgets the batch after ten idle seconds. */
 const REMIND_MS = 4_000;
@@ -180,7 +181,10 @@ export class BatchRun {
     });
     const told = this.voters.map((id) => roster.member(id)).filter(({ contact }) => contact?.isVetted);
     const isReceiver = ({ address }: Member): boolean => this.#receivers.includes(address.id);
-    const waves = [told.filter(isReceiver), told.filter((member) => !isReceiver(member))];
+    // A commit waits for a database's disk, and its pause need not wait for two in turn.
+    const waves = keepsTables(roster)
+      ? [told]
+      : [told.filter(isReceiver), told.filter((member) => !isReceiver(member))];
     for (const wave of told.length <= calls ? waves : []) {
       await Promise.all(
         wave.map((member) =>

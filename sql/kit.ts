@@ -73,10 +73,10 @@ export class TableKit extends Kit {
   }
 
   /** For a request that may have made a tenant, before its answer leaves. `startedAt` is by `performance.now`. */
-  async welcome(startedAt: number): Promise<Refusal | undefined> {
+  async welcome(startedAt: number, hasKey: boolean): Promise<Refusal | undefined> {
     try {
       const { shard } = await this.parts();
-      return shard.directory && (await reached(welcome(shard, startedAt)));
+      return shard.directory && (await reached(welcome(shard, startedAt, hasKey)));
     } catch (error) {
       if (error instanceof Refusal) return error;
       throw error;

@@ -29,6 +29,8 @@ export interface TableKitOptions extends ShardOptions {
   readonly database: Database;
   /** How long a tenant that signed up on another shard than its own must be quiet before it is moved. */
   readonly settleMs: number;
+  /** Keys take no more writes, and will most likely move. */
+  onPaused?(isPaused: (place: Place) => boolean): void;
   /** Whether an answer for a key that has moved is still being sent. Its rows stay until it ends. */
   isStreaming?(hasMoved: (place: Place) => boolean): boolean;
   log(line: string): void;
@@ -76,8 +78,7 @@ function followState(shard: TableShard, { receiver }: Workers, options: TableKit
     // Nobody waits for these two, and they are what makes a pause long.
     if (hasDetour || !["paused", "voted"].includes(shard.phase)) report();
     if (entries.has("phase")) limitPause();
-    // A socket's messages cannot be held, so its client is sent to reconnect, and that is held.
-    if (shard.phase === "paused") options.onMoved?.((place) => shard.isPaused(place));
+    if (shard.phase === "paused") options.onPaused?.((place) => shard.isPaused(place));
     return true;
   };
 }

@@ -13,13 +13,16 @@ import type { TableShard } from "./shard.ts";
 
 export const TICK_MS = 500;
 const RETRY_MS_MAX = 30_000;
+/** In a row. So many may come from other processes, or batches, that were quicker. */
+const FAILURES_UNREPORTED = 3;
 
 interface Chore {
   readonly name: string;
   readonly everyMs: number;
   /** It acts on the shard's ownership, so the shard must be in service. */
   readonly needsService: boolean;
-  run(): Promise<void>;
+  /** `failures` are those in a row. */
+  run(failures: number): Promise<void>;
 }
 
 export interface Workers {
@@ -84,7 +87,7 @@ export class Upkeep {
       name: `fetching new tenants from shard ${host}`,
       everyMs: TICK_MS,
       needsService: true,
-      run: () => fetchGuests(this.#shard, receiver, discovery, host, waiting),
+      run: (failures) => fetchGuests(this.#shard, receiver, discovery, host, someOf(waiting, failures)),
     }));
   }
 
@@ -94,12 +97,11 @@ export class Upkeep {
     this.#due.set(name, due);
     due.at = Infinity;
     try {
-      await run();
+      await run(due.failures);
       due.failures = 0;
       this.failures.delete(name);
     } catch (error) {
-      // One failure may be another process that was quicker.
-      if (!(error instanceof PhaseChanged) && ++due.failures > 1) {
+      if (!(error instanceof PhaseChanged) && ++due.failures > FAILURES_UNREPORTED) {
         if (this.failures.get(name) !== messageOf(error)) this.#log(`${name} fails: ${messageOf(error)}`);
         this.failures.set(name, messageOf(error));
       }
@@ -136,4 +138,13 @@ export class Upkeep {
     if (move.receiver === shard.id) await takeGuests(shard, this.#workers.receiver, move);
     else await checkOnHome(shard, move, move.receiver);
   }
+}
+
+/** Fewer after each failure, from a random place on, so that one guest that cannot move holds up no other. */
+function someOf(waiting: readonly Detour[], failures: number): Detour[] {
+  const start = Math.floor(Math.random() * waiting.length);
+  return [...waiting.slice(start), ...waiting.slice(0, start)].slice(
+    0,
+    Math.ceil(waiting.length / 2 ** failures),
+  );
 }

@@ -13,30 +13,18 @@ import { NODE_PEERS, type NodeHandler, requestListener, upgradeListener } from "
 import { hasBody, toResponse } from "../../origin/node/messages.ts";
 import { send } from "../../origin/node/send.ts";
 import type { Refusal } from "../../origin/refusal.ts";
-import type { Place } from "../../origin/scope.ts";
 import { ROUTE_HEADER } from "../../protocol/names.ts";
 import { isRead } from "../../protocol/quorum.ts";
 import { TableKit } from "../../sql/kit.ts";
 import type { TableKitOptions } from "../../sql/parts.ts";
 import { atMost } from "../../sql/waiting.ts";
 import { tunnel } from "./sockets.ts";
+import { type Stream, Streams } from "./streams.ts";
 import { headersFor, unreachable } from "./upstream.ts";
 
 export const HEALTH_PATH = "/.ringway/health";
 /** Longer than Cloudflare keeps a connection to an origin. */
 const KEEP_ALIVE_MS = 920_000;
-/** A read that is running when its key moves may go on for this long. */
-const STREAM_GRACE_MS = 30_000;
-
-/** A request or a socket that is open. Without a place, its request had no key. */
-interface Stream {
-  readonly place: Place | undefined;
-  /** It never ends by itself, and its client will reconnect. */
-  isEndless: boolean;
-  /** Its key has moved, or the agent is stopping. */
-  isDue?: boolean;
-  close(): void;
-}
 
 export interface AgentOptions
   extends Pick<TableKitOptions, "shard" | "token" | "database" | "settleMs" | "log"> {
@@ -47,7 +35,7 @@ export class Agent {
   readonly kit: TableKit;
   readonly server: Server;
   readonly #upstream: URL;
-  readonly #streams = new Set<Stream>();
+  readonly #streams = new Streams();
   #isStopping = false;
 
   constructor({ upstream, ...options }: AgentOptions) {
@@ -55,9 +43,10 @@ export class Agent {
     this.kit = new TableKit({
       ...options,
       ...NODE_PEERS,
-      onMoved: (hasMoved) => this.#closeStreams(({ place }) => place !== undefined && hasMoved(place)),
-      isStreaming: (hasMoved) =>
-        [...this.#streams].some(({ place, isEndless }) => place && !isEndless && hasMoved(place)),
+      onMoved: (hasMoved) => this.#streams.closeMoved(hasMoved),
+      // A socket's messages cannot be held, so its client is sent to reconnect, and that is held.
+      onPaused: (isPaused) => this.#streams.closeEndless(isPaused),
+      isStreaming: (hasMoved) => this.#streams.finite(hasMoved).length > 0,
     });
     const onRequest = requestListener(this.kit, (...args) => this.#proxy(...args));
     const terms = { requestTimeout: 0, keepAliveTimeout: KEEP_ALIVE_MS, maxHeaderSize: 128 * 1024 };
@@ -82,7 +71,7 @@ export class Agent {
     this.#isStopping = true;
     const closed = once(this.server.close(), "close");
     const timer = setInterval(() => {
-      this.#closeStreams(({ isEndless }) => isEndless);
+      this.#streams.closeEndless();
       this.server.closeIdleConnections();
     }, 20);
     await atMost(waitMs, closed);
@@ -109,7 +98,7 @@ export class Agent {
     const isAtWork = !answer.complete && answer.headers["content-length"] === undefined && !stream.isEndless;
     if (access && isAtWork) finished(answer, this.kit.prolong(access));
     const welcome = async (): Promise<Refusal | undefined> => {
-      const refusal = await this.kit.welcome(startedAt);
+      const refusal = await this.kit.welcome(startedAt, access !== undefined);
       // A request with a key has done its own work, whatever became of a tenant that was made beside it.
       const mayBeSignUp = !access && (answer.statusCode ?? 0) < 400;
       return mayBeSignUp && !(isReading && refusal?.code === "database_unreachable") ? refusal : undefined;
@@ -133,9 +122,11 @@ export class Agent {
     const onStart = (request: ClientRequest): void => {
       this.#streams.add(stream);
       request.once("close", () => this.#streams.delete(stream));
-      stream.close = () => request.destroy();
+      // Without a reason it would pass for a stale connection, and be sent again.
+      const close = (): void => void request.destroy(new Error("the agent has ended the request"));
+      stream.close = close;
       // A write goes on when its client leaves, and a pause must still wait for it.
-      if (isRead(method)) outgoing.once("close", () => outgoing.writableFinished || request.destroy());
+      if (isRead(method)) outgoing.once("close", () => outgoing.writableFinished || close());
     };
     const body = hasBody(incoming) ? incoming : undefined;
     const answer = await send({
@@ -155,15 +146,6 @@ export class Agent {
       };
     }
     return answer;
-  }
-
-  #closeStreams(isDue: (stream: Stream) => boolean): void {
-    for (const stream of this.#streams) {
-      if (stream.isDue || !isDue(stream)) continue;
-      stream.isDue = true;
-      if (stream.isEndless) stream.close();
-      else setTimeout(() => this.#streams.has(stream) && stream.close(), STREAM_GRACE_MS).unref();
-    }
   }
 
   async #health(outgoing: ServerResponse): Promise<void> {

@@ -2,10 +2,10 @@ import { conflict, type Refusal, unavailable } from "../../origin/refusal.ts";
 import type { Place } from "../../origin/scope.ts";
 import { PhaseChanged, type RecentKey } from "../database.ts";
 import type { TableShard } from "../shard.ts";
-import { sleep } from "../waiting.ts";
+import { atMost, sleep } from "../waiting.ts";
 import { announce } from "./sorting.ts";
 
-const WAIT_MS = 8_000;
+const WAIT_MS = { keyless: 8_000, keyed: 1_000 };
 const RETRY_MS = 20;
 const SLACK_MS = 50;
 
@@ -13,12 +13,20 @@ const SLACK_MS = 50;
  * Resolves once the next request would find every tenant that was made since `startedAt`, or else gives the reason.
  * The database cannot tell which request made a key, so each request answers for all that were made while it ran.
  */
-export async function welcome(shard: TableShard, startedAt: number): Promise<Refusal | undefined> {
+export async function welcome(
+  shard: TableShard,
+  startedAt: number,
+  hasKey: boolean,
+): Promise<Refusal | undefined> {
   const keys = (await madeSince(shard, startedAt)).map(({ key }) => key);
   if (keys.length === 0) return undefined;
+  // A pause waits for a request with a key, so that must not wait for the pause.
   const isAstray = (place: Place): boolean =>
-    !shard.isHome(place) || shard.isPaused(place) || shard.detourOf(place.key) !== undefined;
-  for (const deadline = performance.now() + WAIT_MS; performance.now() < deadline; ) {
+    !shard.isHome(place) || (!hasKey && shard.isPaused(place)) || shard.detourOf(place.key) !== undefined;
+  for (
+    const deadline = performance.now() + WAIT_MS[hasKey ? "keyed" : "keyless"];
+    performance.now() < deadline;
+  ) {
     await shard.claim.check();
     if (!shard.placesOf(keys.map((key) => ({ key }))).some(isAstray)) return undefined;
     const made = await shard.database.keys.list(
@@ -35,10 +43,13 @@ export async function welcome(shard: TableShard, startedAt: number): Promise<Ref
     const isHosting = made.some(({ key }) => shard.detourOf(key)?.to === shard.id);
     if (unplaced.length === 0 && !(isHosting && shard.isVacant)) return undefined;
     const guests = unplaced.filter((place) => !shard.isHome(place));
-    const isHeard = await announce(shard, guests).catch((error: unknown) => {
+    const announcing = announce(shard, guests).catch((error: unknown) => {
       if (!(error instanceof PhaseChanged)) throw error;
     });
-    if (!isHeard || guests.length === 0) await sleep(RETRY_MS);
+    await atMost(
+      deadline - performance.now(),
+      announcing.then((isHeard) => (isHeard && guests.length > 0 ? undefined : sleep(RETRY_MS))),
+    );
   }
   return unavailable(
     "tenant_pending",

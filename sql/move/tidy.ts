@@ -18,7 +18,7 @@ export async function tidy(shard: TableShard): Promise<void> {
     const cleared = ["move", "copy", "detours"].map((name) => [name, null] as const);
     await shard.state.note(() => (shard.nonce === nonce ? [...cleared, phaseEntry("idle")] : []));
   });
-  if (!isDone) throw conflict("busy", `shard ${shard.id} is still ending its last move`);
+  if (!isDone && endedMove(shard)) throw conflict("busy", `shard ${shard.id} is still ending its last move`);
 }
 
 function endedMove(shard: TableShard): Move | undefined {

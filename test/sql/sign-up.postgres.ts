@@ -51,7 +51,7 @@ test("the request after a sign-up finds the tenant, also while shards come and g
   await Promise.all(clients);
   await ring.atRest();
 
-  expect([faults, ring.log]).toEqual([[], []]);
+  expect(faults).toEqual([]);
   const owners = await ring.ownerOf(made);
   for (const { id, column } of Object.values(ring.shards))
     expect((await column("select tenant_id from orders where total = 1")).sort()).toEqual(
@@ -158,4 +158,42 @@ test("verify finds rows that came in with the fence off, and can move them to th
   expect(await ring.verify(true, { rehome: ["a"] })).toMatchObject({ found: 1, unmended: [] });
   await ring.atRest();
   expect(await b!.column("select id::int from tenants")).toEqual([key]);
+});
+
+test("a guest that collides at its home is still served, is reported, and holds up no other", async () => {
+  const ring = await startThree();
+  const { a, b } = ring.shards;
+  const [own, stuck, other] = [
+    await keyOf(ring, "b"),
+    await keyOf(ring, "b", 2_000),
+    await keyOf(ring, "b", 3_000),
+  ];
+  await b!.rows(
+    `insert into tenants (id) values (${own}); insert into orders (id, tenant_id) values (1, ${own})`,
+  );
+  await a!.rows(
+    `insert into tenants (id) values (${stuck}), (${other}); insert into orders (id, tenant_id) values (1, ${stuck})`,
+  );
+  await until("the other has gone home", () => b!.value(`select ringway.holds(${other})`), 50_000);
+  await until("it is reported", () =>
+    ring.log.some((line) => /fetching new tenants from shard a fails.*orders_pkey/.test(line)),
+  );
+  expect(await ordersOf(ring, stuck)).toMatchObject({ shard: "a", body: [{ total: 0 }] });
+});
+
+test("a move gets through requests that each make a tenant of their own", async () => {
+  const ring = await startRing({ rows: "" });
+  await ring.create("a");
+  const answers: number[] = [];
+  let [made, isRunning] = [0, true];
+  const clients = [0, 1, 2, 3, 4, 5].map(async () => {
+    while (isRunning)
+      answers.push(
+        (await ring.ask(++made, `insert into tenants (id) select ${made} from pg_sleep(0.01)`)).status,
+      );
+  });
+  await ring.add("b").then(ring.settled);
+  isRunning = false;
+  await Promise.all(clients).then(ring.atRest);
+  expect([[...new Set(answers)], await ring.verify()]).toMatchObject([[200], { ...CLEAN, records: made }]);
 });

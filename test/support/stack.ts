@@ -20,7 +20,7 @@ export async function until<T>(what: string, check: () => T | Promise<T>, timeou
 }
 
 /** Tests fail requests on purpose, so the router's lines about those are left out. */
-function handleRuntimeStdio(...streams: Readable[]) {
+export function handleRuntimeStdio(...streams: Readable[]) {
   for (const input of streams)
     createInterface({ input }).on("line", (line) => line.includes('"requestId"') || console.error(line));
 }

@@ -8,7 +8,7 @@ import { Miniflare } from "miniflare";
 import { ROUTER_CONFIG, workerOptions } from "../../../cli/dev/workers.ts";
 import { SNAPSHOT_KEY } from "../../../protocol/names.ts";
 import { startShard } from "../../support/shards.ts";
-import { startStack, until } from "../../support/stack.ts";
+import { handleRuntimeStdio, startStack, until } from "../../support/stack.ts";
 import { isIdle, RING_PATH, SECRET, STORE } from "../../support/store/admin.ts";
 import type { Send } from "../../support/store/history.ts";
 import { createShardProcess, type Hooks, type ShardProcess } from "./shard-process.ts";
@@ -141,7 +141,7 @@ async function startRouters(kvUrl: string, stops: (() => unknown)[]) {
     const options = await workerOptions(ROUTER_CONFIG, bindings, 0, main);
     workers.push({ ...options, name: `router-${lagMs}`, durableObjects: {} });
   }
-  const runtime = new Miniflare({ host: "127.0.0.1", cf: false, workers });
+  const runtime = new Miniflare({ host: "127.0.0.1", cf: false, handleRuntimeStdio, workers });
   stops.push(() => runtime.dispose());
   const urls = await Promise.all(workers.map(({ name }) => runtime.unsafeGetDirectURL(name)));
   return urls.map(

@@ -1,5 +1,4 @@
 // An example shard in a workerd process of its own, behind a proxy that lets the drill watch and interrupt it.
-import { request as httpRequest, type IncomingMessage } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type RunningShard, runShard } from "../../../examples/kv-shard/run.ts";
@@ -7,6 +6,7 @@ import { shardToken } from "../../../ring/digest.ts";
 import { startShard } from "../../support/shards.ts";
 import { RING, SECRET } from "../../support/store/admin.ts";
 import { WRITE_HEADER } from "../../support/store/history.ts";
+import { relay } from "./relay.ts";
 
 export type ShardProcess = Awaited<ReturnType<typeof createShardProcess>>;
 export type Moment = "before" | "after";
@@ -25,7 +25,7 @@ export async function createShardProcess(id: string, data: string, hooks: Hooks,
 
   const proxy = await startShard(id, async (request, response) => {
     const call = request.headers["ringway-call"] as string | undefined;
-    const { method, headers, url } = request;
+    const { method, headers } = request;
     try {
       const body = await buffer(request);
       if (call) await hooks.watch?.(id, call, "before");
@@ -33,16 +33,10 @@ export async function createShardProcess(id: string, data: string, hooks: Hooks,
       const callee = running;
       if (!callee) throw new Error("it is dead");
       if (method === "DELETE" && headers[WRITE_HEADER]) hooks.onDelete?.(`${headers[WRITE_HEADER]}`);
-      const answer = await new Promise<IncomingMessage>((resolve, reject) => {
-        httpRequest(callee.url + url, { method, headers, agent: false }, resolve)
-          .on("error", reject)
-          .end(body);
-      });
-      const answerBody = await buffer(answer);
+      const answer = await relay(request, body, callee.url);
       if (call) await hooks.watch?.(id, call, "after");
       if (callee !== running) throw new Error("it has died");
-      const { connection: _, ...answerHeaders } = answer.headers;
-      response.writeHead(answer.statusCode!, answerHeaders).end(answerBody);
+      response.writeHead(answer.status, answer.headers).end(answer.body);
     } catch {
       response.destroy();
     }

@@ -1,11 +1,11 @@
 // A shard with a server of its own, two copies of the shop, and an agent in front of each, behind a balancer.
-import { request as httpRequest, type IncomingMessage } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { ringway } from "../../../support/command.ts";
 import { type Program, startAgent, startShop } from "../../../support/postgres/processes.ts";
 import { startPostgres, type TestDatabase } from "../../../support/postgres/server.ts";
 import { startShard } from "../../../support/shards.ts";
 import { RING } from "../../../support/store/admin.ts";
+import { relay } from "../relay.ts";
 import type { Hooks } from "../shard-process.ts";
 
 export type TableShard = Awaited<ReturnType<typeof createTableShard>>;
@@ -34,22 +34,15 @@ export async function createTableShard(id: string, hooks: Hooks, { rules, fill }
   const dead = new Set<Program>();
   const balancer = await startShard(id, async (request, response) => {
     const call = request.headers["ringway-call"] as string | undefined;
-    const { method, headers, url } = request;
     try {
       const body = await buffer(request);
       if (call) await hooks.watch?.(id, call, "before");
       const alive = agents.filter((agent) => !dead.has(agent));
       const agent = alive[turn++ % alive.length]!;
       shard.last = agent;
-      const answer = await new Promise<IncomingMessage>((resolve, reject) => {
-        httpRequest(agent.url + url, { method, headers, agent: false }, resolve)
-          .on("error", reject)
-          .end(body);
-      });
-      const answerBody = await buffer(answer);
+      const answer = await relay(request, body, agent.url);
       if (call) await hooks.watch?.(id, call, "after");
-      const { connection: _, ...answerHeaders } = answer.headers;
-      response.writeHead(answer.statusCode!, answerHeaders).end(answerBody);
+      response.writeHead(answer.status, answer.headers).end(answer.body);
     } catch {
       response.destroy();
     }

@@ -16,7 +16,7 @@ const detour = z.extend(place, { to: text });
 /** Each call's body, and its answer. */
 const CALLS = {
   keys: [
-    z.extend(ofMove, { after: number, awaited: optional(list(text)) }),
+    z.extend(ofMove, { after: number, earlier: optional(z.object({ place: number, awaited: list(text) })) }),
     z.extend(page, { awaited: list(text), shape: optional(shape) }),
   ],
   freeze: [
@@ -24,6 +24,7 @@ const CALLS = {
     z.union([z.object({ waitsFor: text }), z.extend(page, { detours: list(detour) })]),
   ],
   guests: [z.object({ guests: list(place) }), z.object({ noted: list(text), taken: list(text) })],
+  hosted: [z.object({}), z.object({ guests: list(place) })],
   offer: [
     z.object({ keys: list(text) }),
     z.object({ move: optional(text), guests: list(place), unknown: list(text) }),

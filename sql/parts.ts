@@ -161,6 +161,10 @@ function peerHandlers(
     keys: answering("keys", (caller, body) => listKeys(shard, caller, body)),
     freeze: answering("freeze", (caller, body) => freeze(shard, caller, body)),
     guests: answering("guests", (caller, body) => noteGuests(shard, caller, body)),
+    hosted: answering("hosted", async () => {
+      await shard.requireTrust();
+      return { guests: shard.detours.filter(({ to }) => to === shard.id) };
+    }),
     offer: answering("offer", (caller, body) => offer(shard, discovery, settleMs, caller, body)),
     decide: answering("decide", (caller, body) => decide(shard, caller, body)),
     release: answering("release", async (caller, { move: id }) => {

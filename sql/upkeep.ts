@@ -5,7 +5,7 @@ import type { Discovery } from "./discovery.ts";
 import type { Detour } from "./entries.ts";
 import { absentees, fetchGuests, takeGuests } from "./guests/homing.ts";
 import { checkOnHome, forgetDeparted } from "./guests/hosting.ts";
-import { dropEmptyStrays, sortNewKeys } from "./guests/sorting.ts";
+import { dropEmptyStrays, remindHomes, sortNewKeys } from "./guests/sorting.ts";
 import type { Receiver } from "./move/receiver.ts";
 import type { Sweeper } from "./move/sweep.ts";
 import { tidy } from "./move/tidy.ts";
@@ -40,6 +40,7 @@ export class Upkeep {
   readonly #chores: readonly Chore[];
   readonly #due = new Map<string, { at: number; failures: number }>();
   #writes: string | undefined;
+  #remindedTo: string | null = null;
   #seenMove: string | undefined;
 
   constructor(shard: TableShard, workers: Workers, log: (line: string) => void) {
@@ -59,6 +60,9 @@ export class Upkeep {
       chore("counting writes", 1_000, () => this.#noteWrites()),
       chore("ending a move", TICK_MS, () => tidy(shard), false),
       chore("placing new tenants", TICK_MS, () => sortNewKeys(shard)),
+      chore("reminding the homes of guests", 5_000, async () => {
+        this.#remindedTo = await remindHomes(shard, this.#remindedTo);
+      }),
       chore("moving new tenants", 2_000, () => this.#resumeGuests()),
       chore("cleaning up", 1_000, workers.sweeper.run),
       chore("forgetting tenants", 5_000, () => forgetDeparted(shard).then(() => dropEmptyStrays(shard))),

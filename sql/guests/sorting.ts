@@ -2,7 +2,7 @@
 // and forwards its requests here. If its home already has the key, it is a stray, and waits for the operator.
 import type { Place } from "../../origin/scope.ts";
 import { type Key, type KeyFilter, PhaseChanged } from "../database.ts";
-import { detourEntry, noDetour } from "../entries.ts";
+import { type Detour, detourEntry, noDetour } from "../entries.ts";
 import { type Answer, ask, type Body } from "../messages.ts";
 import { PAGE_KEYS, type TableShard } from "../shard.ts";
 import { outlast } from "../waiting.ts";
@@ -10,6 +10,7 @@ import { outlast } from "../waiting.ts";
 const PAUSE_WAIT_MS = 3_000;
 const WRITES_WAIT_MS = 1_000;
 const ANNOUNCE_TIMEOUT_MS = 5_000;
+const HOSTED_TIMEOUT_MS = 2_000;
 
 export async function* pagesOf(
   { database }: TableShard,
@@ -43,39 +44,59 @@ export async function keepOwn(shard: TableShard, isDue: (place: Place) => boolea
 
 export async function sortNewKeys(shard: TableShard): Promise<void> {
   if (!(await keepOwn(shard, (place) => !shard.isPaused(place)))) return;
-  for await (const page of pagesOf(shard, { states: ["new"] }))
-    if (
-      !(await announce(
-        shard,
-        shard.placesOf(page).filter((place) => !shard.isHome(place)),
-      ))
-    )
-      return;
+  let phase = shard.nonce;
+  for await (const page of pagesOf(shard, { states: ["new"] })) {
+    if (!(await announce(shard, shard.placesOf(page), phase))) return;
+    phase = shard.nonce;
+  }
 }
 
-/** Tells every other shard, since this one knows only its own slots. False if none had a word on any of the keys. */
-export async function announce(shard: TableShard, guests: readonly Place[]): Promise<boolean> {
-  if (guests.length === 0) return true;
+/** A home that was abandoned, or put back from an old image, has lost its notes. Gives where to go on. */
+export async function remindHomes(shard: TableShard, after: string | null): Promise<string | null> {
   const phase = shard.nonce;
+  const page = await shard.database.keys.list({ states: ["guest"], after }, PAGE_KEYS);
+  await announce(shard, page, phase);
+  return page[PAGE_KEYS - 1]?.key ?? null;
+}
+
+/**
+ * Tells every other shard of the keys that are not this one's, since it knows only its own slots. `phase` is from
+ * before their states were read. False if no shard had a word on any of them.
+ */
+export async function announce(shard: TableShard, places: readonly Place[], phase: string): Promise<boolean> {
+  const guests = places.filter((place) => !shard.isHome(place));
+  if (guests.length === 0) return true;
   const { noted, taken } = await askHomes(shard, guests);
-  const [staying, strays] = [noted, taken].map((keys) => guests.filter(({ key }) => keys.has(key))) as [
-    Place[],
-    Place[],
-  ];
-  if (staying.length + strays.length === 0) return false;
-  await shard.state.update(() => {
-    if (shard.nonce !== phase) throw new PhaseChanged();
-    return {
-      others: [
-        ...staying.map((guest) => detourEntry(shard.detourTo(shard.id, guest))),
-        ...strays.map(noDetour),
-      ],
-    };
-  });
+  const staying = guests.filter(({ key }) => noted.has(key));
+  const strays = guests.filter(({ key }) => taken.has(key));
+  const unnoted = staying.filter(({ key }) => shard.detourOf(key)?.to !== shard.id);
+  if (unnoted.length + strays.length > 0) {
+    await shard.state.update(() => {
+      if (shard.nonce !== phase) throw new PhaseChanged();
+      return {
+        others: [
+          ...unnoted.map((guest) => detourEntry(shard.detourTo(shard.id, guest))),
+          ...strays.map(noDetour),
+        ],
+      };
+    });
+  }
   const { keys } = shard.database;
-  if (staying.length > 0) await keys.change(staying, { from: ["new"], to: "guest", phase });
-  if (strays.length > 0) await keys.change(strays, { from: ["new"], to: "stray", phase });
-  return true;
+  await keys.change(staying, { from: ["new"], to: "guest", phase });
+  await keys.change(strays, { from: ["new", "guest"], to: "stray", phase });
+  return staying.length + strays.length > 0;
+}
+
+/** The guests in the open move's slots, as their hosts know them. For when the old home cannot be asked. */
+export async function findGuests(shard: TableShard): Promise<Detour[]> {
+  const answers = await Promise.all(
+    (shard.directory?.members ?? []).map(async (host) => {
+      // One that is away reminds this shard when it is back.
+      const answer = await ask(shard.peers, host, "hosted", {}, HOSTED_TIMEOUT_MS).catch(() => undefined);
+      return (answer?.guests ?? []).map((guest) => shard.detourTo(host, guest));
+    }),
+  );
+  return answers.flat().filter((detour) => shard.scope?.has(detour));
 }
 
 /** Does not wait for a shard that is away, once every key has been spoken for. */

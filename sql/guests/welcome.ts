@@ -29,6 +29,7 @@ export async function welcome(
   ) {
     await shard.claim.check();
     if (!shard.placesOf(keys.map((key) => ({ key }))).some(isAstray)) return undefined;
+    const phase = shard.nonce;
     const made = await shard.database.keys.list(
       { states: ["new", "stray", "guest", "leaving"], keys },
       keys.length,
@@ -43,7 +44,7 @@ export async function welcome(
     const isHosting = made.some(({ key }) => shard.detourOf(key)?.to === shard.id);
     if (unplaced.length === 0 && !(isHosting && shard.isVacant)) return undefined;
     const guests = unplaced.filter((place) => !shard.isHome(place));
-    const announcing = announce(shard, guests).catch((error: unknown) => {
+    const announcing = announce(shard, guests, phase).catch((error: unknown) => {
       if (!(error instanceof PhaseChanged)) throw error;
     });
     await atMost(

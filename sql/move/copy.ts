@@ -4,7 +4,7 @@ import type { Place } from "../../origin/scope.ts";
 import type { Cursor, Parts, Tables, Writer, Writers } from "../database.ts";
 import { extentOf, type Move } from "../entries.ts";
 import { unframed } from "../frames.ts";
-import { ask } from "../messages.ts";
+import { ask, type Body } from "../messages.ts";
 import { onlyIn, type Shape } from "../shape.ts";
 import { PAGE_KEYS, type TableShard } from "../shard.ts";
 import { OPEN_TRANSACTION } from "./source.ts";
@@ -55,16 +55,16 @@ async function clearOldCopies({ shard, move, tables, writers }: Copying): Promis
 
 async function copyNewKeys(copying: Copying, source: string, from: Cursor | undefined): Promise<Cursor> {
   const { shard, move, tables, tally, signal } = copying;
-  for (let cursor = from, awaited: readonly string[] | undefined; ; signal.throwIfAborted()) {
+  for (let cursor = from, earlier: Body<"keys">["earlier"]; ; signal.throwIfAborted()) {
     const page = await ask(shard.peers, source, "keys", {
       move: move.id,
       after: cursor?.place ?? 0,
-      awaited,
+      earlier,
     });
     if (page.shape) checkSameShape(shard.id, tables.shape, source, page.shape);
-    awaited = page.awaited.length > 0 ? page.awaited : undefined;
-    tally.waitsFor = awaited && `${OPEN_TRANSACTION} at shard ${source}`;
-    if (awaited) continue;
+    earlier = page.awaited.length > 0 ? { place: page.place, awaited: page.awaited } : undefined;
+    tally.waitsFor = earlier && `${OPEN_TRANSACTION} at shard ${source}`;
+    if (earlier) continue;
     await copyKeys(copying, source, page.keys);
     // The first moment is from before any row was read.
     cursor = { place: page.place, moment: cursor?.moment ?? page.moment };

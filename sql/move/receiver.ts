@@ -3,6 +3,7 @@ import { conflict, messageOf } from "../../origin/refusal.ts";
 import type { AnswerOf } from "../../protocol/handoff.ts";
 import type { Writers } from "../database.ts";
 import type { Copy, Detour, Move, PhaseName } from "../entries.ts";
+import { findGuests } from "../guests/sorting.ts";
 import { ask } from "../messages.ts";
 import type { TableShard } from "../shard.ts";
 import { atMost, sleep } from "../waiting.ts";
@@ -56,7 +57,7 @@ export class Receiver {
       // A migration after this is as good as one after the move, so the pause need not wait for the look.
       await shard.catalog.at(move.stamp, true);
       waitsFor = undefined;
-      if (source === undefined) return voteYes(shard, move, "copying");
+      if (source === undefined) return voteYes(shard, move, "copying", await findGuests(shard));
       const body = { move: move.id, after: cursor.place, holdMs: holdMsFor(move, deferrals) };
       const frozen = await ask(shard.peers, source, "freeze", body);
       if ("waitsFor" in frozen) {

@@ -17,7 +17,8 @@ export async function listKeys(
   body: Body<"keys">,
 ): Promise<Answer<"keys">> {
   const move = await moveTo(shard, caller, body.move);
-  const page = await admit(shard, move, body.after, KEYS_WAIT_MS, body.awaited);
+  await keepOwn(shard, (place) => !shard.isPaused(place));
+  const page = await admit(shard, move, body.after, KEYS_WAIT_MS, body.earlier);
   return { ...page, shape: body.after === 0 ? (await shard.catalog.at(move.stamp)).shape : undefined };
 }
 
@@ -80,13 +81,15 @@ async function admit(
   move: Move,
   after: number,
   waitMs: number,
-  among?: readonly string[],
+  earlier?: Body<"keys">["earlier"],
 ): Promise<Answer<"keys">> {
   const { keys } = shard.database;
   shard.requireMove(move.id);
   const filter = { states: ["guests" in move ? "guest" : "held"], within: extentOf(move) } as const;
   const page = await keys.admit(filter, shard.nonce, after, PAGE_KEYS);
   const names = page.keys.map(({ key }) => key);
+  // Later transactions are logged, and need not be waited for, but only if the page has no more keys than it had.
+  const among = earlier?.place === page.place ? earlier.awaited : undefined;
   return {
     ...page,
     awaited: names.length > 0 ? await outlast(() => keys.openWrites(names), waitMs, among) : [],

@@ -133,6 +133,30 @@ test("a transaction of a moving tenant is waited for and carried over, and holds
   ).toEqual([1, 2, 3, 100, 200, 300]);
 });
 
+test("so is one of a tenant that appears while the move waits for another", async () => {
+  const ring = await startRing({ rows: "insert into tenants (id) values (1)" });
+  const a = ring.shards.a!;
+  await ring.create("a");
+  await ring
+    .change("PUT", "/shards/b", { url: (await ring.prepare("b")).spec.url, weight: 0 })
+    .then(ring.atRest);
+  const [first, second] = [await a.pool.connect(), await a.pool.connect()];
+  await first.query("begin; insert into orders (tenant_id) values (1)");
+  await ring.change("PATCH", "/pins", { pins: { 1: "b", 2: "b" } });
+  await ring.obstacle(/an open transaction/);
+  await second.query(
+    "begin; insert into tenants (id) values (2); commit; begin; insert into orders (tenant_id) values (2)",
+  );
+  await until("it is leaving too", () =>
+    a.value("select state = 'leaving' from ringway.keys where key = '2'"),
+  );
+  await first.query("commit");
+  await second.query("select pg_sleep(1.5); commit");
+  for (const client of [first, second]) client.release();
+  await ring.atRest();
+  expect(await ring.shards.b!.column("select tenant_id::int from orders order by 1")).toEqual([1, 2]);
+});
+
 test("a transaction with an old snapshot is logged during the copy, and refused after the move", async () => {
   const ring = await startRing();
   await ring.create("a");

@@ -197,3 +197,18 @@ test("a move gets through requests that each make a tenant of their own", async 
   await Promise.all(clients).then(ring.atRest);
   expect([[...new Set(answers)], await ring.verify()]).toMatchObject([[200], { ...CLEAN, records: made }]);
 });
+
+test("a guest outlives its home, if that is abandoned", async () => {
+  const ring = await startThree({ settleMs: 60_000 });
+  const keys = Array.from({ length: 30 }, (_, i) => i + 1);
+  const owners = await ring.ownerOf(keys);
+  const guests = keys.filter((_, i) => owners[i] === "c");
+  await ring.shards.a!.rows(
+    `insert into tenants (id) select unnest('{${guests}}'::int[]); insert into orders (tenant_id) select id from tenants`,
+  );
+  await until("they are found", async () => ((await ordersOf(ring, guests[0])).body as []).length > 0);
+  await ring.shards.c!.stop();
+  await ring.change("DELETE", "/shards/c?force=true&abandon=c").then(ring.settled).then(ring.routed);
+  for (const key of guests)
+    expect(await ordersOf(ring, key)).toMatchObject({ shard: "a", body: [{ total: 0 }] });
+});

@@ -124,7 +124,8 @@ async function startRing(server: PostgresServer, stack: Stack, name: string, opt
     await once(front.listen(0, "127.0.0.1"), "listening");
     const url = `http://127.0.0.1:${(front.address() as AddressInfo).port}`;
     stops.push(application.stop, () => void database.pool.end());
-    const shard = { ...database, id, application, agents, token, spec: { id, url } };
+    const stop = () => Promise.all(agents.map((agent) => agent.stop(0)));
+    const shard = { stop, ...database, id, application, agents, token, spec: { id, url } };
     shards[id] = shard;
     return shard;
   }

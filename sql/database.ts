@@ -24,6 +24,8 @@ export interface Database {
 export interface Store {
   /** Called when another process has saved, or may have. */
   onChange: () => void;
+  /** Called when a connection ends, after which the address may lead to another database. */
+  onDisconnect: () => void;
   /** Changes whenever the database may have been replaced. */
   instance(): Promise<string>;
   /** The entries saved since a revision. Undefined if that is no longer known. */

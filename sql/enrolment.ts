@@ -5,8 +5,8 @@ import { Scope } from "../origin/scope.ts";
 import { type Enrolment, rangesOf } from "../protocol/handoff.ts";
 import type { Key } from "./database.ts";
 import type { Discovery } from "./discovery.ts";
-import { type Entry, extentOf, type Move, noDetour, phaseEntry } from "./entries.ts";
-import { dropEmptyStrays, pagesOf, sortNewKeys } from "./guests/sorting.ts";
+import { detourEntry, type Entry, extentOf, type Move, noDetour, phaseEntry } from "./entries.ts";
+import { dropEmptyStrays, findGuests, pagesOf, sortNewKeys } from "./guests/sorting.ts";
 import { detoursAfter } from "./move/participant.ts";
 import { OLD_COPIES, removeKeys } from "./move/sweep.ts";
 import { tidy } from "./move/tidy.ts";
@@ -35,9 +35,19 @@ export async function enrolTables(
     await keys.changeAll({ states: ["held", "guest", "stray", "left"] }, null);
   // The update makes it durable.
   if (before) await reconcile(shard).then(() => shard.state.update());
-  if (enrolment.recovering || shard.entry("isPlaced")) return;
+  if (enrolment.recovering) return recallGuests(shard);
+  if (shard.entry("isPlaced")) return;
   if (enrolment.directory.members?.length) await placeOldTenants(shard, discovery);
   await shard.state.update({ others: [["isPlaced", true]] });
+}
+
+/** An old or empty database lacks the notes of its later guests. One that it has rows for becomes a stray at its host. */
+async function recallGuests(shard: TableShard): Promise<void> {
+  const own = (await findGuests(shard)).filter((guest) => shard.isHome(guest));
+  const present = new Set(await (await shard.catalog.current()).present(own.map(({ key }) => key)));
+  const absent = own.filter(({ key }) => !present.has(key));
+  await shard.database.keys.change(absent, { from: ["new", "held"], to: "left", adds: true });
+  await shard.state.update({ others: absent.map(detourEntry) });
 }
 
 /** Tenants from before the ring must be found by the first request, so the enrolment fails until they would be. */

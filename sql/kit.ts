@@ -1,6 +1,7 @@
 import { Kit } from "../origin/kit.ts";
 import { messageOf, Refusal, unavailable } from "../origin/refusal.ts";
 import type { Place } from "../origin/scope.ts";
+import { furthest, type Progress } from "../protocol/progress.ts";
 import { Catalog } from "./catalog.ts";
 import { randomName } from "./entries.ts";
 import { welcome } from "./guests/welcome.ts";
@@ -17,11 +18,13 @@ export class TableKit extends Kit {
   #loading: Promise<TableParts> | undefined;
   #timer: ReturnType<typeof setInterval> | undefined;
   #failure: string | undefined;
+  #reached: Progress | undefined;
 
   constructor(options: TableKitOptions) {
     super(options);
     this.#options = options;
     options.database.store.onChange = () => void this.#parts?.shard.claim.catchUp().catch(() => {});
+    options.database.store.onDisconnect = () => this.#parts?.shard.claim.endLease();
   }
 
   /** Gives the ring and the shard as which the database is enrolled, if it is. */
@@ -111,7 +114,9 @@ export class TableKit extends Kit {
     const parts = assemble(this.#options, catalog, claim);
     await claim.check();
     // What this process knew is one more witness to how far the database had got.
-    parts.shard.witnesses.compareWith(this.#parts?.shard.state.progress);
+    const last = this.#parts?.shard;
+    if (last && last.barred !== "swapped") this.#reached = furthest(this.#reached, last.state.progress);
+    if (parts.shard.barred !== "swapped") parts.shard.witnesses.compareWith(this.#reached);
     this.#parts = parts;
     return parts;
   }
@@ -123,7 +128,7 @@ export class TableKit extends Kit {
       await shard.claim.renew();
       if (this.#failure !== undefined) log("the database answers again");
       this.#failure = undefined;
-      upkeep.tick();
+      if (shard.barred !== "swapped") upkeep.tick();
     } catch (error) {
       const failure = messageOf((error instanceof Refusal && error.cause) || error);
       if (this.#failure !== failure) log(`the database cannot be used: ${failure}`);

@@ -123,7 +123,9 @@ function controlHandlers(
     hello: async (body) => ({ ...(await greet(shard, body)), tables: await describe(shard, upkeep) }),
     enrol: (body) => enrolTables(shard, discovery, body),
     meet: (body) => meet(shard, body),
-    halt: () => shard.state.note(() => [["vetted", { instance, isHalted: true }]]),
+    // Another shard's database serves nothing here anyway, and may be in service at its own agents.
+    halt: () =>
+      shard.state.note(() => (shard.barred === "swapped" ? [] : [["vetted", { instance, isHalted: true }]])),
     // There is no other holder. What a move left behind can be brought back with `agent recover`.
     refill: async () => ({}),
     measure: (body) => measure(shard, body),

@@ -57,6 +57,10 @@ export class SharedClaim implements Claim {
     await reached(this.#store.report(this.#name, this.#report()));
   });
 
+  endLease(): void {
+    this.#renewedAt = -Infinity;
+  }
+
   end(): void {
     this.rival = "";
   }

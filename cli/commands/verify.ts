@@ -72,10 +72,12 @@ function describe(
       ? [...table(["shard", "fault", "key", "id", "compared with"], rows), ...more, ""]
       : []),
     ...unreachable.map(({ shard, error }) => `Shard ${shard} was not fully checked: ${error}`),
-    ...unmended.map(({ shard, error }) => `Shard ${shard} was not fully mended: ${error}`),
+    ...unmended.map(({ shard, error }) => `Shard ${shard}${repair ? " was not fully mended" : ""}: ${error}`),
     isPartial
       ? `A handoff is under way, so only the disks were checked, and ${count(found, "disk")} mended. Verify again once it has ended.`
       : `Read ${count(records, "record")} and ${faults}.`,
-    ...(found > 0 && !repair ? [`To mend them: ringway verify ${shellWord(ring)} --repair`] : []),
+    ...(found > 0 && !repair && unmended.length === 0
+      ? [`To mend them: ringway verify ${shellWord(ring)} --repair`]
+      : []),
   ];
 }

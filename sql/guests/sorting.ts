@@ -87,7 +87,7 @@ export async function announce(shard: TableShard, places: readonly Place[], phas
   return staying.length + strays.length > 0;
 }
 
-/** The guests in the open move's slots, as their hosts know them. For when the old home cannot be asked. */
+/** Every guest, as its host knows it. For when a home's own notes are lost. */
 export async function findGuests(shard: TableShard): Promise<Detour[]> {
   const answers = await Promise.all(
     (shard.directory?.members ?? []).map(async (host) => {
@@ -96,7 +96,7 @@ export async function findGuests(shard: TableShard): Promise<Detour[]> {
       return (answer?.guests ?? []).map((guest) => shard.detourTo(host, guest));
     }),
   );
-  return answers.flat().filter((detour) => shard.scope?.has(detour));
+  return answers.flat();
 }
 
 /** Does not wait for a shard that is away, once every key has been spoken for. */

@@ -57,7 +57,13 @@ export class Receiver {
       // A migration after this is as good as one after the move, so the pause need not wait for the look.
       await shard.catalog.at(move.stamp, true);
       waitsFor = undefined;
-      if (source === undefined) return voteYes(shard, move, "copying", await findGuests(shard));
+      if (source === undefined)
+        return voteYes(
+          shard,
+          move,
+          "copying",
+          (await findGuests(shard)).filter((detour) => shard.scope?.has(detour)),
+        );
       const body = { move: move.id, after: cursor.place, holdMs: holdMsFor(move, deferrals) };
       const frozen = await ask(shard.peers, source, "freeze", body);
       if ("waitsFor" in frozen) {

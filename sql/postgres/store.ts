@@ -15,6 +15,7 @@ const INSTANCE = `left(md5(concat(extract(epoch from pg_postmaster_start_time())
 
 export class PgStore implements Store {
   onChange: () => void = () => {};
+  onDisconnect: () => void = () => {};
   readonly #pool: pg.Pool;
   readonly #listeners: pg.Pool;
   #listener: pg.PoolClient | undefined;
@@ -97,7 +98,7 @@ export class PgStore implements Store {
       this.#listener?.release(true);
       this.#listener = undefined;
       if (!this.#listeners.ending) setTimeout(() => this.listen(), LISTEN_AGAIN_MS).unref();
-      this.onChange();
+      this.onDisconnect();
     };
     const start = async (): Promise<void> => {
       const listener = await this.#listeners.connect();

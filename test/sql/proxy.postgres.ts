@@ -262,3 +262,35 @@ test("a database that is put back as it was serves nothing, and one that only re
   await ring.verify(true, { abandon: ["a"] });
   await until("it serves", async () => (await ring.ask(1, "select")).status === 200);
 });
+
+test("two databases that change places serve nothing, and serve again once they are back", async () => {
+  const ring = await startPair();
+  const [a, b] = Object.values(ring.shards).map(({ name }) => name);
+  const swap = () =>
+    until("they are swapped", async () => {
+      await ring.server.admin.query(
+        `select pg_terminate_backend(pid) from pg_stat_activity where datname in ('${a}', '${b}')`,
+      );
+      const renames = [
+        [a, "third"],
+        [b, a],
+        ["third", b],
+      ].map(([from, to]) => `alter database ${from} rename to ${to}`);
+      return ring.server.admin.query(renames.join(";")).catch(() => false);
+    });
+  const allow = (isAllowed: boolean) =>
+    ring.server.admin.query(
+      [a, b].map((name) => `alter database ${name} allow_connections ${isAllowed}`).join(";"),
+    );
+  await allow(false)
+    .then(swap)
+    .then(() => allow(true));
+  expect((await ring.ask(1, "select from tenants")).status).toBe(503);
+  await ring.verify();
+  await ring.obstacle(/another shard or ring/);
+  await allow(false)
+    .then(swap)
+    .then(() => allow(true));
+  await until("it serves", async () => (await ring.ask(1, "select from tenants")).body.length === 1);
+  expect(await ring.verify()).toMatchObject({ found: 0, unreachable: [] });
+});

@@ -212,3 +212,17 @@ test("a guest outlives its home, if that is abandoned", async () => {
   for (const key of guests)
     expect(await ordersOf(ring, key)).toMatchObject({ shard: "a", body: [{ total: 0 }] });
 });
+
+test("and if its home loses its database", async () => {
+  const ring = await startThree({ settleMs: 60_000 });
+  const key = await keyOf(ring, "b");
+  await ring.shards.a!.rows(
+    `insert into tenants (id) values (${key}); insert into orders (tenant_id) values (${key})`,
+  );
+  await until("it is found", async () => ((await ordersOf(ring, key)).body as []).length > 0);
+  await ring.shards.b!.rows(
+    "update ringway.shard set id = default, revision = 0; delete from ringway.state; delete from ringway.keys",
+  );
+  expect(await ring.verify(true, { abandon: ["b"] })).toMatchObject({ unreachable: [] });
+  expect(await ordersOf(ring, key)).toMatchObject({ shard: "a", body: [{ total: 0 }] });
+});

@@ -221,7 +221,7 @@ test("and if its home loses its database", async () => {
   );
   await until("it is found", async () => ((await ordersOf(ring, key)).body as []).length > 0);
   await ring.shards.b!.rows(
-    "update ringway.shard set id = default, revision = 0; delete from ringway.state; delete from ringway.keys",
+    "update ringway.shard set revision = 0; delete from ringway.state; delete from ringway.keys",
   );
   expect(await ring.verify(true, { abandon: ["b"] })).toMatchObject({ unreachable: [] });
   expect(await ordersOf(ring, key)).toMatchObject({ shard: "a", body: [{ total: 0 }] });

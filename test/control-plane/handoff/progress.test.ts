@@ -157,7 +157,7 @@ test("a receiver that does not store what it is given gets no key, and status sa
     };
     await move();
     await sleep(3_000);
-    expect(await troubleOf("b")).toMatch(/read back differs.*"ringway abort r"/);
+    expect(await troubleOf("b")).toMatch(/read back differs.*"ringway pin abort r KEY"/);
     await admin("POST", `/pins/${key}/abort`);
     await sleep(8_000);
     expect([await holders(key), await ask(key)]).toEqual([["a"], "second"]);

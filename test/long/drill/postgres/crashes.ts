@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "../../../support/stack.ts";
-import { verifyAll } from "../../../support/store/admin.ts";
+import { isIdle, verifyAll } from "../../../support/store/admin.ts";
 import { type Cluster, withCluster } from "../cluster.ts";
 import { type Figure, none, say } from "../report.ts";
 import { Orders } from "./orders.ts";
@@ -119,12 +119,22 @@ async function killAt(
     else if (victim === "database") revive = await shard.killDatabase();
     else revive = await shard.killAgents(victim === "one agent" ? [shard.last] : shard.agents);
   };
-  // A kill of the control plane may take the answer with it.
-  await cluster
-    .change("PATCH", "/shards/b?force=true", { weight: round % 2 === 0 ? 1 : 1.4 })
-    .catch((error) => say(`${error}`));
-  await until(`a call of ${call}`, () => revive, 90_000);
+  // A small move may make the call too seldom.
+  for (let tries = 0; !revive; tries++) {
+    if (tries === 20) throw new Error(`twenty moves made no call of ${call}`);
+    // A kill of the control plane may take the answer with it.
+    await cluster
+      .change("PATCH", "/shards/b?force=true", { weight: (round + tries) % 2 === 0 ? 1 : 1.4 })
+      .catch(() => {});
+    const isOver = () => cluster.status().then((status) => status && isIdle(status));
+    await until(
+      "a kill, or the end of the move",
+      async () => revive ?? (await sleep(200).then(isOver)),
+      90_000,
+    );
+    if (!cluster.hooks.watch) await until("the victim is dead", () => revive);
+  }
   await sleep(300);
-  await revive!();
+  await revive();
   await cluster.settled();
 }

@@ -95,6 +95,16 @@ export function sortTables<Kind extends Table>(tables: readonly Kind[], rules: R
   return schema;
 }
 
+/** The moved tables that refer to any of these. */
+export function childrenOf<Kind extends Table>(
+  { moved }: Schema<Kind>,
+  parents: readonly Table[],
+): Moved<Kind>[] {
+  return moved.filter(({ foreignKeys }) =>
+    foreignKeys.some(({ parent }) => parents.some(({ name }) => name === parent)),
+  );
+}
+
 export interface Reference<Kind extends Table = Table> extends ForeignKey {
   readonly child: Moved<Kind>;
   /** Absent if the parent is shared. */

@@ -1,7 +1,7 @@
 // Takes a tenant's rows out of the live tables, keeps them for a day, and brings them back.
 import type pg from "pg";
 import type { Removal } from "../database.ts";
-import { looseReferences, type Schema } from "../schema.ts";
+import { childrenOf, looseReferences, type Schema } from "../schema.ts";
 import type { MovedTable, PgTable } from "./catalog.ts";
 import { identifier, literal, rowsOf, scalarOf, scalarsOf, textArray } from "./connection.ts";
 import { crossing, describeCrossing } from "./references.ts";
@@ -25,21 +25,13 @@ export async function removeRows(
 ): Promise<boolean> {
   const deadline = performance.now() + forMs;
   for (const { tables, isCircular } of schema.groups.toReversed()) {
-    const children = schema.moved.filter(({ foreignKeys }) =>
-      foreignKeys.some(({ parent }) => tables.some(({ name }) => name === parent)),
-    );
+    if (!(await hasRows(session, tables, keys))) continue;
+    const children = childrenOf(schema, tables);
     // A cascade fires the statement triggers of a child, even for no rows.
     const cascades = session.triggersOf(session.isReplica ? [] : children, EVENTS.delete | EVENTS.update);
     const triggers = [...new Set([...session.triggersOf(tables, EVENTS.delete), ...cascades])];
     const remove = (deletions: readonly Deletion[]): Promise<number> =>
       session.without(triggers, () => deleteRows(session, schema, deletions, archives));
-    if (
-      !(await scalarOf<boolean>(
-        session.client,
-        `select ${tables.map((table) => `exists (select from ${table.sql} t where ${hasKeyIn(table, "t", keys)})`).join(" or ")}`,
-      ))
-    )
-      continue;
 
     if (isCircular && !session.isReplica) {
       for (const some of triggers.length > 0 ? keys.map((key) => [key]) : [keys])
@@ -64,6 +56,17 @@ export async function removeRows(
     }
   }
   return true;
+}
+
+function hasRows(
+  { client }: Session,
+  tables: readonly MovedTable[],
+  keys: readonly string[],
+): Promise<boolean> {
+  const looks = tables.map(
+    (table) => `exists (select from ${table.sql} t where ${hasKeyIn(table, "t", keys)})`,
+  );
+  return scalarOf<boolean>(client, `select ${looks.join(" or ")}`);
 }
 
 async function deleteRows(
@@ -136,18 +139,12 @@ export async function restore(
     return (): string => insertInto(table, select, kept.map((column) => identifier(column.name)).join());
   });
   await session.without(session.triggersOf(schema.moved, EVENTS.insert), async () => {
-    const isHere = schema.moved.map(
-      (table) => `exists (select from ${table.sql} t where ${hasKeyIn(table, "t", [key])})`,
-    );
     const [state = "left"] = await scalarsOf(
       client,
       "select state from ringway.keys where key = $1 for update",
       [key],
     );
-    if (
-      !["left", "held"].includes(state) ||
-      (await scalarOf<boolean>(client, `select ${isHere.join(" or ")}`))
-    )
+    if (!["left", "held"].includes(state) || (await hasRows(session, schema.moved, [key])))
       throw new Error(`tenant ${JSON.stringify(key)} has rows in the live tables, or is being moved`);
     await client.query(asOne(inserts));
     await client.query("delete from ringway.keys where key = $1", [key]);

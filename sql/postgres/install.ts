@@ -4,7 +4,6 @@ import { isNamed, looseReferences, type Rules, type Schema, sortTables, weakness
 import { type Catalog, type LooseSequence, type MovedTable, type PgTable, readCatalog } from "./catalog.ts";
 import {
   identifier,
-  inTransaction,
   literal,
   type Queryable,
   rowsOf,
@@ -31,12 +30,12 @@ export interface Step {
 }
 
 /** The application's tables, and the loose sequences that are not shared. */
-export interface Layout {
+export interface Inventory {
   readonly schema: Schema<PgTable>;
   readonly loose: readonly LooseSequence[];
 }
 
-export interface Findings extends Layout {
+export interface Findings extends Inventory {
   readonly refusals: readonly string[];
   readonly warnings: readonly string[];
 }
@@ -48,7 +47,7 @@ export async function readInstalled(client: Queryable): Promise<Installed | unde
   return row && { id: row.id, rules: row.rules, idBlock: row.id_block ?? undefined };
 }
 
-export function layoutOf({ tables, sequences }: Catalog, rules: Rules): Layout {
+export function inventoryOf({ tables, sequences }: Catalog, rules: Rules): Inventory {
   const loose = sequences.filter(({ aliases }) => !aliases.some((alias) => rules.shared.includes(alias)));
   return { schema: sortTables(tables, rules), loose };
 }
@@ -67,7 +66,7 @@ export async function check(client: ClientBase, rules: Rules): Promise<Findings>
     throw new Error(`the agent needs PostgreSQL ${VERSION_MIN} or later`);
   const catalog = await readCatalog(client);
   const { tables, sequences } = catalog;
-  const { schema, loose } = layoutOf(catalog, rules);
+  const { schema, loose } = inventoryOf(catalog, rules);
   const sharedTables = rules.shared.filter(
     (given) => !sequences.some(({ aliases }) => aliases.includes(given)),
   );
@@ -139,7 +138,7 @@ function whyUnknown(tables: readonly PgTable[], given: string): string | undefin
 /** What the tables still lack. `refusals` are the sequences that cannot be given the block. */
 export async function planFences(
   client: Queryable,
-  { schema, loose }: Layout,
+  { schema, loose }: Inventory,
   idBlock: number | undefined,
 ): Promise<{ steps: Step[]; refusals: string[] }> {
   const unfenced = schema.moved.filter((table) => !isFenced(table) && table.obstacles.length === 0);
@@ -208,12 +207,10 @@ export async function perform(client: ClientBase, steps: readonly Step[]): Promi
 
 /** Why the database is not at rest, if it is not. */
 export async function whyInUse(client: ClientBase): Promise<string | undefined> {
-  const [use] = await inTransaction(client, "", () =>
-    rowsOf(
-      client,
-      `select exists (select from ringway.agents where seen_at > clock_timestamp() - interval '3 s') as has_agents,
+  const [use] = await rowsOf(
+    client,
+    `select exists (select from ringway.agents where seen_at > clock_timestamp() - interval '3 s') as has_agents,
         (select min(key) from ringway.keys where state in ('leaving', 'arriving', 'guest', 'leftover', 'spare', 'copied')) as key`,
-    ),
   );
   if (use?.has_agents) return "an agent is running on this database";
   return use?.key === null

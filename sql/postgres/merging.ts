@@ -2,7 +2,7 @@
 // key, so that no other tenant's row can be touched.
 import type { Merge, Parts } from "../database.ts";
 import { textOf } from "../frames.ts";
-import type { Schema } from "../schema.ts";
+import { childrenOf, type Schema } from "../schema.ts";
 import type { MovedTable, PgTable } from "./catalog.ts";
 import { codeOf, identifier, scalarOf, scalarsOf } from "./connection.ts";
 import { joinOf } from "./references.ts";
@@ -53,12 +53,9 @@ async function merge(
   changed: readonly MovedTable[],
 ): Promise<void> {
   const { client, isReplica } = session;
-  const childrenOf = ({ name }: MovedTable): MovedTable[] =>
-    isReplica
-      ? []
-      : schema.moved.filter(({ foreignKeys }) => foreignKeys.some(({ parent }) => parent === name));
+  const reachedFrom = (table: MovedTable): MovedTable[] => (isReplica ? [] : childrenOf(schema, [table]));
   // Deleting a row and inserting it again is simplest, unless that would cascade.
-  const parents = changed.filter((table) => childrenOf(table).length > 0);
+  const parents = changed.filter((table) => reachedFrom(table).length > 0);
   const values = (table: MovedTable): [string, string][] =>
     storedColumns(table).map(({ name, sqlType }, i) => [name, `s.cells[${i + 1}]::${sqlType}`]);
 
@@ -93,10 +90,10 @@ async function merge(
   );
 
   const cascades = parents.flatMap((parent) =>
-    childrenOf(parent).flatMap((child) => cascadesTo(schema, parent, child)),
+    reachedFrom(parent).flatMap((child) => cascadesTo(schema, parent, child)),
   );
 
-  const reached = new Set([...changed, ...parents.flatMap(childrenOf)]);
+  const reached = new Set([...changed, ...parents.flatMap(reachedFrom)]);
   await session.without(
     session.triggersOf([...reached], EVENTS.insert | EVENTS.update | EVENTS.delete),
     async () => {

@@ -19,9 +19,9 @@ import {
 import { type Block, blocksOf, earlyIdWarnings, lastValuesOf, whyNearlyFull } from "./id-blocks.ts";
 import {
   type Installed,
+  type Inventory,
+  inventoryOf,
   isFenced,
-  type Layout,
-  layoutOf,
   planFences,
   readInstalled,
   type Step,
@@ -35,7 +35,7 @@ const LIST_WAIT_MS = 10;
 const LIST_GAP_MS = 100;
 const MEASURE_MS = 3_000;
 
-interface Found extends Installed, Layout {
+interface Found extends Installed, Inventory {
   readonly stamp: string;
   readonly version: string;
   readonly steps: readonly Step[];
@@ -76,7 +76,7 @@ export class PgTables implements Tables {
         if (!installed) throw new Error('this database is not set up. Run "ringway agent setup" first');
         const stamp = await scalarOf(client, STAMP);
         const version = await scalarOf(client, "select current_setting('server_version_num')::int / 10000");
-        const { schema, loose } = layoutOf(await readCatalogIn(client), installed.rules);
+        const { schema, loose } = inventoryOf(await readCatalogIn(client), installed.rules);
         const { steps, refusals } = await planFences(client, { schema, loose }, installed.idBlock);
         const unfenced = schema.moved
           .filter((table) => !isFenced(table))
